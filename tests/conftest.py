@@ -37,6 +37,14 @@ def stores(tmp_path_factory, cpu):
     return make_stores(tmp_path_factory.mktemp("stores"), cpu)
 
 
+@pytest.fixture(scope="module")
+def browser():
+    from tests.browser import chromium
+
+    with chromium() as launched:
+        yield launched
+
+
 @pytest.fixture
 def seeded():
     import torch

@@ -1,13 +1,13 @@
 """One story with its pictures, as a page that needs no other file."""
 
-import base64
-import io
 from collections.abc import Iterable, Sequence
 from html import escape
 
 import PIL.Image
 
-_LARGEST = (1280, 960)
+from vstory.report.embedding import picture_url
+
+_LONGEST_EDGE = 1280
 _PAGE = """<!DOCTYPE html>
 <html lang="en">
 <meta charset="utf-8">
@@ -29,17 +29,8 @@ footer {{ font: .85rem sans-serif; opacity: .7; overflow-wrap: anywhere; }}
 
 def story_page(images: Iterable[PIL.Image.Image], passages: Sequence[str], model: str) -> str:
     figures = (
-        f'<figure><img src="{_data_url(image)}" alt="Picture {number}">'
+        f'<figure><img src="{picture_url(image, _LONGEST_EDGE)}" alt="Picture {number}">'
         f"<figcaption>{escape(passage)}</figcaption></figure>"
         for number, (image, passage) in enumerate(zip(images, passages, strict=True), start=1)
     )
     return _PAGE.format(figures="\n".join(figures), model=escape(model))
-
-
-def _data_url(image: PIL.Image.Image) -> str:
-    """Saved anew, so that the page holds no EXIF tag, such as where a photo was taken."""
-    small, file = image.copy(), io.BytesIO()
-    small.thumbnail(_LARGEST)
-    small.info.clear()
-    small.save(file, "JPEG", quality=85)
-    return f"data:image/jpeg;base64,{base64.b64encode(file.getvalue()).decode()}"
