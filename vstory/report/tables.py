@@ -10,6 +10,7 @@ from dataclasses import dataclass, field
 from vstory.metrics.significance import Difference, Estimate
 
 MARK = "*"
+LATEX_NEEDS = r"% Needs \usepackage{booktabs}."
 _LATEX = {
     **{character: rf"\{character}" for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
@@ -64,22 +65,42 @@ def _interval(estimate: Estimate | None) -> str:
 def _p(difference: Difference | None) -> str:
     if difference is None or difference.p is None:
         return ""
-    return "<0.001" if difference.p < 0.001 else f"{difference.p:.3f}"
+    return p_value(difference.p)
+
+
+def p_value(p: float) -> str:
+    return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
 def as_text(table: Table) -> str:
+    *notes, signature = map(_printable, table.footer())
+    return "\n".join([text_grid(table.cells()), "", *map(text_note, notes), signature]) + "\n"
+
+
+def text_grid(cells: list[list[str]], labels: int = 1) -> str:
+    """A header and its rows. The first `labels` columns hold names, and the others numbers."""
     lines = [
-        [_printable(name), *(cell if cell.endswith(MARK) else f"{cell} " for cell in cells)]
-        for name, *cells in table.cells()
+        [
+            *(f"{_printable(name)} " for name in line[:labels]),
+            *(cell if cell.endswith(MARK) else f"{cell} " for cell in line[labels:]),
+        ]
+        for line in cells
     ]
     widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * widths[0], *("-" * (width - 1) + " " for width in widths[1:])])
-    rows = [
-        " ".join([line[0].ljust(widths[0] + 1), *map(str.rjust, line[1:], widths[1:])]).rstrip()
+    lines.insert(1, ["-" * (width - 1) + " " for width in widths])
+    return "\n".join(
+        " ".join(
+            [
+                *map(str.ljust, line[:labels], widths),
+                *map(str.rjust, line[labels:], widths[labels:]),
+            ]
+        ).rstrip()
         for line in lines
-    ]
-    *notes, signature = map(_printable, table.footer())
-    return "\n".join([*rows, "", *(textwrap.fill(n, _NOTE_WIDTH) for n in notes), signature]) + "\n"
+    )
+
+
+def text_note(note: str) -> str:
+    return textwrap.fill(_printable(note), _NOTE_WIDTH)
 
 
 def _printable(text: str) -> str:
@@ -87,10 +108,13 @@ def _printable(text: str) -> str:
 
 
 def as_markdown(table: Table) -> str:
-    header, *body = ([escape_markdown(cell.strip()) for cell in line] for line in table.cells())
-    lines = [header, [":--", *["--:"] * len(table.headings)], *body]
-    rows = "\n".join(f"| {' | '.join(line)} |" for line in lines)
-    return "\n\n".join([rows, *map(escape_markdown, table.footer())]) + "\n"
+    return "\n\n".join([markdown_grid(table.cells()), *map(escape_markdown, table.footer())]) + "\n"
+
+
+def markdown_grid(cells: list[list[str]], labels: int = 1) -> str:
+    header, *body = ([escape_markdown(cell.strip()) for cell in line] for line in cells)
+    lines = [header, [":--"] * labels + ["--:"] * (len(header) - labels), *body]
+    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
 
 
 def escape_markdown(text: str) -> str:
@@ -105,7 +129,7 @@ def as_csv(table: Table) -> str:
         parts.append("spread")
     lines: list[dict[str, object]] = []
     for row, estimates in table.rows.items():
-        line: dict[str, object] = {"system": _no_formula(row)}
+        line: dict[str, object] = {"system": no_formula(row)}
         for metric in table.headings:
             estimate, difference = estimates.get(metric), table.differences.get(row, {}).get(metric)
             line[metric] = estimate and estimate.value
@@ -124,20 +148,23 @@ def as_csv(table: Table) -> str:
     return text.getvalue()
 
 
-def _no_formula(text: str) -> str:
+def no_formula(text: str) -> str:
     text = " ".join(text.split())
     return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text
 
 
 def as_latex(table: Table) -> str:
-    header, *body = (" & ".join(_latex(c.strip()) for c in line) + r" \\" for line in table.cells())
+    comments = (f"% {line}" for line in table.footer())
+    return "\n".join([LATEX_NEEDS, *comments, latex_grid(table.cells())]) + "\n"
+
+
+def latex_grid(cells: list[list[str]], labels: int = 1) -> str:
+    header, *body = (" & ".join(_latex(c.strip()) for c in line) + r" \\" for line in cells)
     return "\n".join(
         [
-            r"% Needs \usepackage{booktabs}.",
-            *(f"% {line}" for line in table.footer()),
-            rf"\begin{{tabular}}{{l{'r' * len(table.headings)}}}",
+            rf"\begin{{tabular}}{{{'l' * labels}{'r' * (len(cells[0]) - labels)}}}",
             *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
-            "\\end{tabular}\n",
+            r"\end{tabular}",
         ]
     )
 
