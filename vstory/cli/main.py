@@ -7,6 +7,7 @@ from vstory.cli.fetch import fetch
 from vstory.cli.init import init
 from vstory.cli.pictures import cast, tell
 from vstory.cli.score import score
+from vstory.cli.study import study
 from vstory.cli.use import use
 from vstory.core.errors import command_line
 
@@ -20,6 +21,7 @@ app = typer.Typer(
 for command in (tell, cast, init, check, use, score):
     app.command()(command)
 app.add_typer(fetch, name="fetch")
+app.add_typer(study, name="study")
 
 
 def main() -> None:

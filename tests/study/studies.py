@@ -1,0 +1,66 @@
+"""Small studies, and made-up ratings of them."""
+
+import json
+import re
+
+from tests.builders import vwp_row, write_lines, write_vwp
+from vstory.study.findings import find
+from vstory.study.key import Item, Key, key_path
+from vstory.study.making import make_study
+from vstory.study.ratings import read_raters
+
+CRITERIA = ("relevance", "coherence", "expressiveness")
+IDS = range(70001, 70009)
+
+
+def write_data(folder):
+    """Eight sequences of three pictures, each from its own film."""
+    return write_vwp(folder, [vwp_row(i, i, "test", passages=["[male0] sat ."] * 3) for i in IDS])
+
+
+def write_system(folder, name, passages, ids=IDS):
+    return write_lines(folder / f"{name}.jsonl", [{"id": i, "passages": passages} for i in ids])
+
+
+def new_study(folder, data, files, kind="pairwise", size=4, seed=0, human=False, name="study"):
+    page = folder / f"{name}.html"
+    return page, key_path(page), make_study(files, data, page, kind, size, seed, human)
+
+
+def content_of(page):
+    return json.loads(re.search(r'application/json">(.*?)</script>', page.read_text("utf-8"))[1])
+
+
+def made_up_key(kind="pairwise", sequences=8, systems=("ours", "theirs"), films=None):
+    """Pairwise, the first system is A in the odd items."""
+    showings = [
+        (n, shown)
+        for n in range(sequences)
+        for shown in ([systems[:: (-1) ** n]] if kind == "pairwise" else [(s,) for s in systems])
+    ]
+    items = {
+        str(number): Item(
+            sequence=f"s{n}", source=f"f{n % (films or sequences)}", systems=shown, passages=3
+        )
+        for number, (n, shown) in enumerate(showings, start=1)
+    }
+    return Key(study="abc", kind=kind, seed=0, systems=systems, items=items)
+
+
+def votes(*choices):
+    return {str(n): dict.fromkeys(CRITERIA, vote) for n, vote in enumerate(choices, start=1)}
+
+
+def marks(too_few=(), too_many=(), wrong=()):
+    return {"too_few": list(too_few), "too_many": list(too_many), "wrong": list(wrong)}
+
+
+def write_ratings(path, rater, ratings, **changes):
+    document = {"version": 1, "study": "abc", "rater": rater, "ratings": ratings}
+    path.write_text(json.dumps(document | changes))
+    return path
+
+
+def findings_of(folder, key, by_rater):
+    files = [write_ratings(folder / f"{n}.json", *pair) for n, pair in enumerate(by_rater.items())]
+    return find(key, read_raters(files, key))

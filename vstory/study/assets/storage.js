@@ -1,0 +1,42 @@
+// Ratings by rater, in the browser's storage where it works, and in memory where it does not.
+const storage = {
+  failed: false,
+  memory: new Map(),
+  keyOf: (rater) => `ratings ${study.id} ${rater.normalize("NFKC").toLowerCase()}`,
+
+  // Read anew each time, so that two tabs add to each other's work.
+  read(rater) {
+    const key = this.keyOf(rater);
+    if (!this.failed || !this.memory.has(key)) {
+      const kept = this.attempt(() => JSON.parse(localStorage.getItem(key)));
+      if (kept?.ratings && kept.drafts) this.memory.set(key, kept);
+    }
+    return this.memory.get(key) ?? { ratings: {}, drafts: {} };
+  },
+
+  change(rater, edit) {
+    const work = this.read(rater);
+    edit(work);
+    this.memory.set(this.keyOf(rater), work);
+    this.attempt(() => localStorage.setItem(this.keyOf(rater), JSON.stringify(work)));
+  },
+
+  // Per tab: a reload carries on, but whoever opens the page next is asked for a name.
+  get visit() {
+    return this.attempt(() => JSON.parse(sessionStorage.getItem(`visit ${study.id}`)));
+  },
+
+  set visit(visit) {
+    this.attempt(() => sessionStorage.setItem(`visit ${study.id}`, JSON.stringify(visit)));
+  },
+
+  attempt(action) {
+    try {
+      return action();
+    } catch {
+      this.failed = true;
+      byId("no-storage").hidden = false;
+      return null;
+    }
+  },
+};
