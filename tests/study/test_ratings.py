@@ -32,6 +32,7 @@ def test_version_1_opens(tmp_path, encoding):
         ("[]", "holds no study's ratings"),
         (KEY_1, "holds no study's ratings"),
         (RATINGS_1.replace('"version": 1', '"version": 2'), "Upgrade vstory"),
+        (RATINGS_1.replace('"version": 1', '"version": "1"'), 'no number under "version"'),
         (RATINGS_1.replace("abc", "def"), "rates study 'def', but the key is that of 'abc'"),
         (RATINGS_1.replace('"r1"', '" "'), "at rater"),
         (RATINGS_1.replace('"1"', '"9"'), "item 9: the study has only items 1 to 8"),

@@ -29,8 +29,8 @@ def read_document(path: Path, role: Role, model: type[Model]) -> Model:
             "Give the key first, and then the files that the raters saved from the page.",
         )
     version = document.get("version")
-    if version is None:
-        raise InputError(f"{path}: has no version.", CURES[role])
+    if not isinstance(version, int | float):
+        raise InputError(f'{path}: has no number under "version".', CURES[role])
     if version != VERSION:
         raise InputError(
             f"{path}: has format version {version!r}, but this vstory reads version {VERSION}.",
