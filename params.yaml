@@ -25,6 +25,14 @@ runtime:
   device: auto                # auto, cpu or cuda
   precision: auto             # auto, fp32, bf16 or fp16
 
+# How the work is spread and kept safe. A change here reruns nothing. See docs/performance.md.
+compute:
+  engine: local               # for extraction: local, or ray
+  processes: 1                # of one training, such as one per GPU; they share its batch
+  micro_batch: null           # the most stories in one pass; gradients accumulate over passes
+  loader_workers: null        # null is 2 with a GPU, and 0 without
+  checkpoint_seconds: 300     # a killed training loses at most this much
+
 corpus:
   format: vwp                 # vwp, vist or folder; the sample is written in VWP's layout
   # An absolute path for your own data.

@@ -1,3 +1,6 @@
+from dataclasses import replace
+
+import numpy as np
 import pytest
 import torch
 
@@ -50,7 +53,7 @@ def test_the_gradient_is_finite_when_nothing_changes():
 
 
 def test_a_shuffle_is_never_the_order_or_its_reverse():
-    orders = {tuple(shuffled_order(3)) for _ in range(100)}
+    orders = {tuple(shuffled_order(3, np.random.default_rng(seed))) for seed in range(100)}
     assert orders == {(0, 2, 1), (1, 0, 2), (1, 2, 0), (2, 0, 1)}
 
 
@@ -60,13 +63,13 @@ def test_the_loss_trains_the_local_encoder(stores):
 
     def mean_loss():
         with torch.no_grad():
-            return sum(model(batch, first)["loss"] for _ in range(12)) / 12
+            return sum(model(replace(batch, draw=(n,)), first)["loss"] for n in range(12)) / 12
 
     before = mean_loss()
     optimiser = torch.optim.Adam(model.encoders["obj"].parameters(), 1e-3)
-    for _ in range(40):
+    for step in range(40):
         model.zero_grad()
-        model(batch, first)["loss"].backward()
+        model(replace(batch, draw=(100 + step,)), first)["loss"].backward()
         optimiser.step()
     assert mean_loss() < before * 0.8
     assert not any(parameter.grad.any() for parameter in model.encoders["global"].parameters())
@@ -77,9 +80,7 @@ def test_the_loss_sees_persons_alone_and_no_position(stores):
     first, batch = model.phases()[0], features.batch(STORIES[:1])
     objects = batch.pictures.features["obj"]
     objects.values[torch.tensor(objects.is_person).logical_not()] = 9
-    torch.manual_seed(1)
     with_odd_chairs = model(batch, first)["loss"]
-    torch.manual_seed(1)
     assert model(features.batch(STORIES[:1]), first)["loss"] == with_odd_chairs != 5
     thrice = features.batch([type(STORIES[0])(("b", "b", "b"), STORIES[0].passages)])
     assert model(thrice, first)["loss"].item() == pytest.approx(5, abs=1e-4)

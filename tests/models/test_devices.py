@@ -60,10 +60,9 @@ def test_losses_and_decoding_stay_on_the_device(stores, fake, monkeypatch, run):
     casts = {s.images: Cast((None,), ({0: None},) * len(s.images)) for s in STORIES}
     batch = replace(features, casts=casts).batch([STORIES[0], STORIES[2]])
     move(model, fake)
-    # With no data to read, every row goes on writing token 2, and a shuffle swaps the first two.
+    # With no data to read, every row goes on writing token 2, and a beam follows row 1.
     monkeypatch.setattr(FakeTensor, "__bool__", lambda _: True)
-    monkeypatch.setattr(FakeTensor, "tolist", lambda self: np.full(self.shape, 2).tolist())
-    monkeypatch.setattr("vstory.models.gpt.model.shuffled_order", lambda n: [1, 0, *range(2, n)])
+    monkeypatch.setattr(FakeTensor, "tolist", lambda t: np.full(t.shape, t.ndim).tolist())
     with fake:
         moved = batch.to(CUDA)
         for phase in model.phases():

@@ -116,10 +116,10 @@ def test_context_image_sees_its_own_image_alone(stores, context, is_blind):
     first, second = (replace(STORIES[2], images=(image, "i")) for image in "ab")
     silent = [replace(story, passages=("", story.passages[1])) for story in (first, second)]
     states = []
-    model.decoder.register_forward_hook(lambda _, __, output: states.append(output[0]))
+    model.decoder.ln_f.register_forward_hook(lambda _, __, output: states.append(output))
     for story in silent:
         model(features.batch([story]))
-    alone = [state[-1, :4] for state in states]  # the last row starts with the last image, if apart
+    alone = [state[1:] for state in states]  # past the first, empty passage
     assert torch.allclose(*alone, atol=1e-4) == is_blind
 
 

@@ -59,7 +59,7 @@ def test_a_gradient_scaler_changes_no_phases_result(stores, cpu):
         torch.manual_seed(0)
         model, features = build("vcl", stores)
         with mock.patch(
-            "vstory.training.loop.Accelerator", return_value=Accelerator(cpu=True)
+            "vstory.training.step.Accelerator", return_value=Accelerator(cpu=True)
         ) as made:
             made.return_value.scaler, made.return_value.native_amp = scaler, False
             schedule = Schedule(epochs=4, batch_size=4, warmup_steps=0, learning_rate=1e-3)

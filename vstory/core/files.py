@@ -1,7 +1,9 @@
 """Writing files so that a killed process leaves nothing that passes as finished."""
 
+import errno
 import hashlib
 import json
+import logging
 import os
 import shutil
 from collections.abc import Iterable, Iterator
@@ -10,6 +12,8 @@ from pathlib import Path
 from typing import Any
 
 from vstory.core.errors import InputError
+
+log = logging.getLogger(__name__)
 
 
 def remove(path: Path) -> None:
@@ -33,8 +37,33 @@ def atomic(target: Path) -> Iterator[Path]:
             with scratch.open("rb+") as file:
                 os.fsync(file.fileno())
         scratch.replace(target)
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            error.filename = str(target)  # a failed write names no file
+        raise
     finally:
         remove(scratch)
+
+
+@contextmanager
+def locked(folder: Path | None) -> Iterator[None]:
+    """One process at a time. The system frees the lock of one that is killed."""
+    if folder is None:
+        yield
+        return
+    from filelock import FileLock, Timeout  # only the stages have it
+
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(folder.with_name(f"{folder.name}.lock"))
+    try:
+        lock.acquire(blocking=False)
+    except Timeout:
+        log.warning("Waiting for another process that works in %s.", folder)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
 
 
 def write_text(path: Path, text: str) -> None:

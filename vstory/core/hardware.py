@@ -4,6 +4,7 @@ import ctypes
 import logging
 import platform
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 
@@ -20,6 +21,12 @@ _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 class Hardware:
     device: torch.device
     precision: str
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A cluster's worker gets the same care as the machine that chose this."""
+        self.__dict__.update(state)
+        if self.device.type == "cpu":
+            _keep_freed_memory()
 
     def autocast(self) -> torch.autocast:
         mixed = self.precision != "fp32"

@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from pydantic import BaseModel, ConfigDict
+from pydantic import BaseModel, ConfigDict, Field
 
 
 class Settings(BaseModel):
@@ -14,3 +14,13 @@ class Settings(BaseModel):
 class RuntimeSettings(Settings):
     device: Literal["auto", "cpu", "cuda"] = "auto"
     precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+
+
+class ComputeSettings(Settings):
+    """How the work is spread and kept safe. No stage depends on it, so a change reruns nothing."""
+
+    engine: Literal["local", "ray"] = "local"
+    processes: int = Field(default=1, ge=1)  # of one training, on this machine
+    micro_batch: int | None = Field(default=None, ge=1)  # stories in one pass, at most
+    loader_workers: int | None = Field(default=None, ge=0)
+    checkpoint_seconds: float = Field(default=300, ge=0)

@@ -30,10 +30,10 @@ class Pictures:
     images: tuple[Callable[[], PIL.Image.Image], ...] = ()  # each opens its image
 
     def to(self, device: torch.device, non_blocking: bool = False) -> "Pictures":
-        moved = {
-            name: replace(rows, values=rows.values.to(device, non_blocking=non_blocking))
-            for name, rows in self.features.items()
-        }
+        return self.apply(lambda values: values.to(device, non_blocking=non_blocking))
+
+    def apply(self, move: Callable[[Tensor], Tensor]) -> "Pictures":
+        moved = {name: replace(r, values=move(r.values)) for name, r in self.features.items()}
         return replace(self, features=moved)
 
 
@@ -42,9 +42,14 @@ class Batch:
     pictures: Pictures
     passages: tuple[str, ...]  # one per image
     sentences: Tensor | None = None  # [images, width]: BERT's vector of each passage
+    draw: tuple[int, ...] = ()  # with a sequence's own seed, it seeds what a step draws for it
 
     def to(self, device: torch.device, non_blocking: bool = False) -> "Batch":
-        sentences = (
-            None if self.sentences is None else self.sentences.to(device, non_blocking=non_blocking)
-        )
-        return Batch(self.pictures.to(device, non_blocking), self.passages, sentences)
+        return self._apply(lambda values: values.to(device, non_blocking=non_blocking))
+
+    def pin_memory(self) -> "Batch":
+        return self._apply(Tensor.pin_memory)
+
+    def _apply(self, move: Callable[[Tensor], Tensor]) -> "Batch":
+        sentences = None if self.sentences is None else move(self.sentences)
+        return replace(self, pictures=self.pictures.apply(move), sentences=sentences)

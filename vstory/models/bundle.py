@@ -8,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
+from torch import Tensor
 
 from vstory.core.errors import InputError
 from vstory.core.files import atomic, hash_text, require_space, require_version, write_json
@@ -53,12 +54,20 @@ def save_bundle(
         step=step,
         noted=noted or {},
     )
-    weights = {name: value.cpu().contiguous() for name, value in model.state_dict().items()}
-    require_space(target, sum(value.nbytes for value in weights.values()))
     with atomic(target) as folder:
         write_json(folder / MANIFEST, manifest.model_dump(mode="json"))
         write_json(folder / ASSETS, model.assets)
-        save_file(weights, folder / WEIGHTS, {"assets": _digest(model.assets)})
+        save_tensors(folder / WEIGHTS, model.state_dict(), {"assets": _digest(model.assets)})
+
+
+def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
+    require_space(path, sum(value.nbytes for value in tensors.values()))
+    try:
+        save_file({k: value.cpu().contiguous() for k, value in tensors.items()}, path, metadata)
+    except SafetensorError as error:
+        raise InputError(
+            f"{path}: could not be written ({error}).", "Check the free space, then run again."
+        ) from None
 
 
 def load_bundle(folder: Path, features: Features | None = None) -> Bundle:

@@ -2,14 +2,14 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from vstory.models.batches import Pictures
-from vstory.models.guidance import Guide
+from vstory.models.guidance import Guide, guided
 from vstory.models.settings import DecodeSettings
 
 END = 0  # of a passage, in every vocabulary
@@ -28,7 +28,7 @@ class Writer(Protocol):
         """The most tokens that each row's passage may have, if the model has a limit."""
 
     def step(self, tokens: Tensor, writing: Tensor) -> Tensor:
-        """Read a token in each row that still writes, and give the next logits."""
+        """Read a token in each row that still writes, and give those rows' logits, or all."""
 
     def select(self, rows: Tensor) -> None:
         """Keep these rows, in this order. A row may be named several times."""
@@ -38,6 +38,10 @@ class Writer(Protocol):
 class Passage:
     tokens: list[int]
     probabilities: list[float]  # the model's, of each token
+
+
+def chosen_rows(mask: Tensor) -> list[int]:
+    return [row for row, is_chosen in enumerate(mask.tolist()) if is_chosen]
 
 
 def write_passages(
@@ -74,30 +78,32 @@ def _search(
     owners = torch.arange(len(limits), device=device).repeat_interleave(beam)
     if beam > 1:
         writer.select(owners)
-    logits, most = logits[owners], torch.tensor(limits, device=device)[owners]
+    most = torch.tensor(limits, device=device)[owners]
     firsts = torch.arange(0, len(owners), beam, device=device)
     totals = torch.full((len(owners),), -torch.inf, device=device).index_fill(0, firsts, 0)
     writing = most > 0
+    logits, known = logits[owners], list(range(len(owners)))  # the rows that the logits are of
     tokens = torch.zeros(len(owners), 0, dtype=torch.long, device=device)
     chances = torch.zeros(len(owners), 0, device=device)
     for position in range(max(limits)):
-        model_scores = logits.float().log_softmax(-1)
-        scores = _guided(model_scores, tokens, earlier, guides, settings)
-        scores = _allowed(scores, tokens, writing, earlier, settings)
-        if draws is None:
-            lengths = torch.minimum((tokens != END).sum(1) + 1, most.clamp(min=1))
-            parents, chosen = _best(totals[:, None] + scores, lengths, firsts, settings)
-        else:
-            parents, chosen = owners, _sample(scores, draws[:, position], settings)
-        totals = totals[parents] + scores[parents, chosen]
+        rows = chosen_rows(writing)
+        if rows != known:
+            logits = logits[torch.tensor([known.index(row) for row in rows], device=device)]
+        draw = None if draws is None else draws[:, position]
+        offers = _offers(logits, rows, tokens, earlier, draw, guides, settings)
+        lengths = torch.minimum((tokens != END).sum(1) + 1, most.clamp(min=1))
+        parents, picks = _best(totals[:, None] + offers.scores, lengths, firsts, settings)
+        chosen = offers.tokens[parents, picks]
+        totals = totals[parents] + offers.scores[parents, picks]
         tokens = torch.cat([tokens[parents], chosen[:, None]], dim=1)
-        chances = torch.cat([chances[parents], model_scores[parents, chosen, None].exp()], dim=1)
+        chances = torch.cat([chances[parents], offers.chances[parents, picks, None]], dim=1)
         if beam > 1:
             writer.select(parents)
         has_token = writing[parents] & (chosen != END) & totals.isfinite()
         writing = has_token & (position + 1 < most)
         if has_token.any():
             logits = writer.step(chosen, has_token)
+            known = chosen_rows(has_token) if len(logits) < len(owners) else [*range(len(owners))]
         if not writing[firsts if settings.length_penalty == 0 else slice(None)].any():
             break  # without a length penalty, nothing overtakes a finished passage in the lead
     if beam > 1:
@@ -110,41 +116,54 @@ def _search(
     ]
 
 
-def _guided(
-    scores: Tensor,
+class _Offers(NamedTuple):
+    """Each row's best next tokens: all are [rows, offers]."""
+
+    tokens: Tensor
+    scores: Tensor
+    chances: Tensor  # the model's own, without guidance
+
+
+def _offers(
+    logits: Tensor,
+    rows: list[int],
     tokens: Tensor,
     earlier: list[list[list[int]]],
+    draws: Tensor | None,
     guides: Sequence[Guide],
     settings: DecodeSettings,
-) -> Tensor:
-    if not guides:
-        return scores
-    signs = torch.zeros(scores.shape)
-    for row, written in enumerate(tokens.tolist()):
-        found = guides[row // settings.beam].signs([*earlier[row // settings.beam], written])
-        signs[row, list(found)] = torch.tensor(list(found.values()), dtype=signs.dtype)
-    return (scores + settings.cast_bias * signs.to(scores.device)).log_softmax(-1)
-
-
-def _allowed(
-    scores: Tensor,
-    tokens: Tensor,
-    writing: Tensor,
-    earlier: list[list[list[int]]],
-    settings: DecodeSettings,
-) -> Tensor:
-    """No passage is empty or repeats an n-gram of its story; one that can't go on ends for free."""
-    scores = scores.clone()
+) -> _Offers:
+    """`logits` are those of `rows`. Any other row, and one that can't go on, ends for free."""
+    index = torch.tensor(rows, dtype=torch.long, device=logits.device)
+    scores = model_scores = logits.float().log_softmax(-1)
+    if guides or settings.no_repeat_ngram:
+        written = zip(rows, tokens[index].tolist(), strict=True)
+        stories = [[*earlier[row // settings.beam], passage] for row, passage in written]
+        if guides:
+            pairs = zip(rows, stories, strict=True)
+            signs = (guides[row // settings.beam].signs(story) for row, story in pairs)
+            scores = guided(scores, signs, settings.cast_bias)
+        for row, (*before, passage) in enumerate(stories if settings.no_repeat_ngram else []):
+            scores[row, _repeats(before, passage, settings.no_repeat_ngram)] = -torch.inf
     if not tokens.shape[1]:
-        scores[:, END] = -torch.inf
-    if settings.no_repeat_ngram:
-        for row, written in enumerate(tokens.tolist()):
-            banned = _repeats(earlier[row // settings.beam], written, settings.no_repeat_ngram)
-            scores[row, banned] = -torch.inf
-    ended = ~writing | scores.isneginf().all(1)
-    scores = scores.masked_fill(ended[:, None], -torch.inf)
-    scores[:, END] = scores[:, END].masked_fill(ended, 0)
-    return scores
+        scores[:, END] = -torch.inf  # no passage is empty
+    if draws is not None:
+        picks = _sample(scores, draws[index], settings)[:, None]
+    elif settings.beam == 1:
+        picks = scores.max(1, keepdim=True).indices
+    else:
+        picks = scores.topk(min(settings.beam, scores.shape[1])).indices
+    found = _Offers(picks, scores.gather(1, picks), model_scores.gather(1, picks).exp())
+    offers = _Offers(
+        *(
+            part.new_full((len(tokens), picks.shape[1]), filler).index_copy(0, index, part)
+            for part, filler in zip(found, (END, -torch.inf, 0), strict=True)
+        )
+    )
+    ended = offers.scores[:, 0].isneginf()
+    offers.tokens[:, 0].masked_fill_(ended, END)
+    offers.scores[:, 0].masked_fill_(ended, 0)
+    return offers
 
 
 def _repeats(earlier: list[list[int]], written: list[int], size: int) -> list[int]:
@@ -163,7 +182,7 @@ def _repeats(earlier: list[list[int]], written: list[int], size: int) -> list[in
 def _best(
     totals: Tensor, lengths: Tensor, firsts: Tensor, settings: DecodeSettings
 ) -> tuple[Tensor, Tensor]:
-    """The rows and tokens of each beam's best continuations in `totals` [rows, vocabulary]."""
+    """The rows and offers of each beam's best continuations in `totals` [rows, offers]."""
     ranked = totals / lengths[:, None] ** settings.length_penalty
     best = ranked.reshape(len(firsts), -1).topk(settings.beam).indices
     return (firsts[:, None] + best // totals.shape[1]).flatten(), (best % totals.shape[1]).flatten()

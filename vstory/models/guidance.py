@@ -1,7 +1,10 @@
 """Cast-guided decoding: favour the names of those who are shown, and hold back the others."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
+
+import torch
+from torch import Tensor
 
 from vstory.corpus.cast import Cast
 from vstory.text.placeholders import PERSON
@@ -47,3 +50,11 @@ class Guide:
             for name in names:
                 slots.setdefault(name, next((s for s in shown if s not in slots.values()), None))
         return slots
+
+
+def guided(scores: Tensor, signs: Iterable[Mapping[int, int]], bias: float) -> Tensor:
+    """Log-probabilities [rows, vocabulary], once each row's tokens have moved by their signs."""
+    moves = torch.zeros(scores.shape)
+    for row, own in enumerate(signs):
+        moves[row, list(own)] = torch.tensor(list(own.values()), dtype=moves.dtype)
+    return (scores + bias * moves.to(scores.device)).log_softmax(-1)

@@ -23,7 +23,16 @@ class Phase:
     frozen: tuple[str, ...] = ()  # names of submodules
 
 
+@dataclass(frozen=True)
+class Term:
+    """A part of the loss: a mean over `count` things, such as tokens, times `weight`."""
+
+    weight: float
+    count: int
+
+
 STORY = Phase("story")
+Attended = list[tuple[str, Tensor]]  # a passage: each word, with its weights over the grid's cells
 
 
 class Storyteller(nn.Module, ABC):
@@ -54,9 +63,21 @@ class Storyteller(nn.Module, ABC):
     def forward(self, batch: Batch, phase: Phase = STORY) -> dict[str, Tensor]:
         """Scalars: `loss` is minimised, and `xent`, if given, picks the checkpoint."""
 
+    def terms(self, batch: Batch, phase: Phase) -> dict[str, Term]:
+        """The scalars of `forward` that are no mean over stories, so that a batch can be split."""
+        return {}
+
     @abstractmethod
     def write(self, pictures: Pictures, settings: DecodeSettings) -> list[str]:
         """One passage per image, sequence after sequence."""
+
+    def similarities(self, pictures: Pictures) -> Tensor | None:
+        """For the report: the coherence loss's S [images, persons] of one sequence, if any."""
+        return None
+
+    def attention(self, pictures: Pictures, settings: DecodeSettings) -> list[Attended] | None:
+        """For the report: where it looks while it writes one sequence's passages, if it attends."""
+        return None
 
 
 class TokenStoryteller(Storyteller):

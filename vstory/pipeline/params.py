@@ -9,6 +9,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from vstory.core.errors import InputError, suggest
 from vstory.core.reading import read_text
+from vstory.core.settings import ComputeSettings
 
 T = TypeVar("T")
 
@@ -39,6 +40,11 @@ class Params:
 
     def sections(self) -> list[str]:
         return [str(name) for name in self._document]
+
+    def compute(self) -> ComputeSettings:
+        """The one section that may be left out."""
+        is_given = "compute" in self._document
+        return self.read("compute", ComputeSettings) if is_given else ComputeSettings()
 
     def read(self, key: str, kind: type[T]) -> T:
         """The value at a dotted key, as dvc.yaml declares it, validated as `kind`."""

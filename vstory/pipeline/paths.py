@@ -12,7 +12,11 @@ SHEETS = Path("results/cast")
 MODELS = Path("data/models")
 PROBE = Path("results/probe.json")
 CONTROLS = Path("data/controls.json")
+THUMBNAILS = Path("data/thumbnails.jsonl")
+PROBE_PANEL = Path("data/insights/probe.json")
+SCRATCH = Path("data/scratch")  # unfinished work, which no stage declares
 RESULTS = Path("results")
+PAGE = RESULTS / "report.html"
 
 
 def store(name: str) -> Path:
@@ -29,6 +33,18 @@ def bundle(run: str, seed: int) -> Path:
 
 def curves(run: str, seed: int) -> Path:
     return RESULTS / f"curves/{run}-{seed}.csv"
+
+
+def steps(run: str, seed: int) -> Path:
+    return RESULTS / f"steps/{run}-{seed}.csv"
+
+
+def insight(run: str, seed: int) -> Path:
+    return Path(f"data/insights/{run}-{seed}.json")
+
+
+def analysis_panels(run: str) -> Path:
+    return Path(f"data/insights/{run}.analyses.json")
 
 
 def stories(run: str, seed: int) -> Path:

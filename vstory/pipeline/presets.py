@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _PRESETS = Path(__file__).with_name("presets.yaml")
 _RUNS = Path(__file__).with_name("runs.yaml")
-_OF_THE_MACHINE = "runtime"  # no preset's business
+_OF_THE_MACHINE = ("runtime", "compute")  # no preset's business
 
 
 def use_preset(
@@ -112,7 +112,7 @@ def _preset_values(name: str, current: dict[str, Any], data: Path | None) -> dic
     values = _merged(defaults, presets[name])
     runs = built_in_runs()
     values["runs"] = {run: runs[run] for run in presets[name]["runs"]}
-    values[_OF_THE_MACHINE] = current.get(_OF_THE_MACHINE, defaults[_OF_THE_MACHINE])
+    values |= {section: current.get(section, defaults[section]) for section in _OF_THE_MACHINE}
     draws_its_data = "corpus" not in presets[name]
     if draws_its_data and data is not None:
         raise InputError(f"the preset {name} draws its own data.", "Leave out --data.")

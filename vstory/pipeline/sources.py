@@ -6,6 +6,7 @@ from pathlib import Path
 
 import vstory
 from vstory.core.errors import InputError
+from vstory.core.files import hash_file, hash_text
 
 
 def source_file(module: str) -> Path | None:
@@ -37,6 +38,10 @@ def imported_files(module: str) -> dict[str, Path]:
             found[name] = file
             pending += [name.rpartition(".")[0], *_imports(name, file)]
     return dict(sorted(found.items()))
+
+
+def code_version(module: str) -> str:
+    return hash_text(" ".join(map(hash_file, imported_files(module).values())))
 
 
 def _imports(module: str, file: Path) -> Iterator[str]:

@@ -8,7 +8,7 @@ from tempfile import TemporaryDirectory
 from ruamel.yaml import YAML
 from ruamel.yaml.tokens import ScalarToken
 
-from vstory.core.settings import RuntimeSettings
+from vstory.core.settings import ComputeSettings, RuntimeSettings
 from vstory.pipeline import presets
 from vstory.pipeline.params import parse_yaml
 from vstory.pipeline.pin import FOLDER, stamp
@@ -47,7 +47,10 @@ def sample_params(params: bytes) -> bytes:
         path = Path(scratch, "params.yaml")
         path.write_bytes(params)
         values = parse_yaml(path, YAML(typ="safe", pure=True))
-        rewrite(path, values | {"runtime": RuntimeSettings().model_dump(mode="json")})
+        machine = {"runtime": RuntimeSettings(), "compute": ComputeSettings()}
+        rewrite(
+            path, values | {name: each.model_dump(mode="json") for name, each in machine.items()}
+        )
         # The runs that this drops were never the user's, so a warning would only puzzle.
         log = logging.getLogger(presets.__name__)
         log.disabled = True

@@ -2,11 +2,12 @@
 
 import math
 import re
+from importlib.util import find_spec
 from typing import Any
 
 from vstory.core.errors import InputError, suggest
 from vstory.core.hub import fetch_config
-from vstory.core.settings import RuntimeSettings
+from vstory.core.settings import ComputeSettings, RuntimeSettings
 from vstory.corpus.records import Sequence
 from vstory.corpus.settings import CorpusSettings, SampleSettings
 from vstory.metrics.settings import ScoreSettings
@@ -31,6 +32,7 @@ from vstory.vision.settings import (
 
 SECTIONS: dict[str, Any] = {
     "runtime": RuntimeSettings,
+    "compute": ComputeSettings,
     "corpus": CorpusSettings,
     "sample": SampleSettings,
     "detect": DetectSettings,
@@ -60,7 +62,8 @@ def validate(params: Params) -> None:
             cure = suggest(name, [*SECTIONS, *_LISTS])
             raise InputError(f"params.yaml, {name}: unknown section.", cure)
     for name, kind in SECTIONS.items():
-        params.read(name, kind)
+        if kind is not ComputeSettings or name in params.sections():
+            params.read(name, kind)
     seeds = params.read("seeds", list[int])
     if not seeds or len(set(seeds)) < len(seeds) or not all(0 <= s < 2**32 for s in seeds):
         raise InputError(f"params.yaml, seeds: is {seeds}.", "List distinct seeds, from 0 up.")
@@ -133,6 +136,11 @@ def _check_wiring(params: Params, needs: wiring.Needs) -> None:
 
 def check_models(params: Params) -> None:
     """Ask for every model now, not hours later when their stage comes up."""
+    if params.compute().engine == "ray" and not find_spec("ray"):
+        raise InputError(
+            "params.yaml, compute.engine: is ray, which is not installed.",
+            "Install vstory with its extra `ray`, as in `pip install '.[ray]'`, on every node.",
+        )
     stages = params.read("stages", wiring.Stages)
     sections = {
         store.section for store in params.read("stores", dict[str, wiring.StoreWiring]).values()

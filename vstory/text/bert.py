@@ -4,13 +4,18 @@ import torch
 from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
+from vstory.core.batching import batched
 from vstory.core.hub import loading
+from vstory.core.linear import freeze_linears
 from vstory.core.pretrained import fingerprint, load_transformer
+from vstory.core.reloading import Reloaded
 
 LAYER = "mean of the last layer's word pieces"
 
+_TEXTS_ON_A_CPU = 8
 
-class Bert:
+
+class Bert(Reloaded):
     """Frozen, and no module: a storyteller that holds one neither trains nor saves it."""
 
     def __init__(self, name: str, device: torch.device) -> None:
@@ -18,6 +23,7 @@ class Bert:
         with loading("bert.model", name):
             self._tokenizer = AutoTokenizer.from_pretrained(name)
         self.weights = fingerprint(model)
+        freeze_linears(model)
         self.width: int = model.config.hidden_size
         self._window = min(model.config.max_position_embeddings, self._tokenizer.model_max_length)
         self._model, self._device = model.to(device), device
@@ -25,6 +31,14 @@ class Bert:
     @torch.no_grad()
     def embed(self, texts: list[str]) -> Tensor:
         """[texts, width]. A text with no word piece gives zeros."""
+        if self._device.type != "cpu":
+            return self._embed(texts)
+        # A CPU pays for all padding, so texts of about one length go together.
+        groups = batched(sorted(set(texts), key=lambda text: (len(text), text)), _TEXTS_ON_A_CPU)
+        vectors = {t: v for group in groups for t, v in zip(group, self._embed(group), strict=True)}
+        return torch.stack([vectors[text] for text in texts])
+
+    def _embed(self, texts: list[str]) -> Tensor:
         inputs = self._tokenizer(
             texts,
             padding=True,

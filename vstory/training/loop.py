@@ -2,50 +2,27 @@
 
 import logging
 import math
-from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
-from itertools import islice
-from typing import Any
 
+import numpy as np
 import torch
-from accelerate import Accelerator
 from torch import Tensor
-from torch.utils.data import DataLoader
 from tqdm import tqdm
 
 from vstory.core.errors import InputError
 from vstory.core.hardware import Hardware
-from vstory.models.batches import Batch
+from vstory.core.settings import ComputeSettings
 from vstory.models.data import Example, Features
 from vstory.models.settings import Schedule
 from vstory.models.storyteller import Phase, Storyteller
-from vstory.training.curves import Point
+from vstory.training.checkpoints import Checkpoints, History
+from vstory.training.curves import Losses, Point, means
+from vstory.training.feed import Feed, Share
+from vstory.training.step import Stepper
 
 log = logging.getLogger(__name__)
 
-
-@dataclass
-class History:
-    points: list[Point] = field(default_factory=list)
-    best_step: int = 0
-
-
-class _Means:
-    """Sums stay on their device, so that a step never waits for the GPU."""
-
-    def __init__(self) -> None:
-        self._sums: dict[str, Any] = defaultdict(float)
-        self._stories = 0
-
-    def add(self, losses: dict[str, Tensor], batch: Batch) -> None:
-        stories = len(batch.pictures.lengths)
-        self._stories += stories
-        for name, loss in losses.items():
-            self._sums[name] += loss.detach() * stories
-
-    def result(self) -> dict[str, float]:
-        return {name: float(total) / self._stories for name, total in self._sums.items()}
+_GPU_WORKERS = 2
 
 
 class Trainer:
@@ -56,92 +33,104 @@ class Trainer:
         schedule: Schedule,
         hardware: Hardware,
         seed: int,
+        compute: ComputeSettings | None = None,
+        checkpoints: Checkpoints | None = None,
     ) -> None:
-        self._accelerator = Accelerator(
-            cpu=hardware.device.type == "cpu",
-            mixed_precision="no" if hardware.precision == "fp32" else hardware.precision,
-        )
-        self._model, self._features, self._schedule = model, features, schedule
-        self._prepared = self._accelerator.prepare(model)
-        # One for all phases: in fp16, accelerate unscales the gradients once per optimiser.
-        self._optimiser = self._accelerator.prepare(
-            torch.optim.AdamW(model.parameters(), weight_decay=schedule.weight_decay, fused=True)
-        )
-        self._order = torch.Generator().manual_seed(seed)
+        self._model, self._features, self._schedule, self._seed = model, features, schedule, seed
+        self._compute, self._checkpoints = compute or ComputeSettings(), checkpoints
+        self._stepper = Stepper(model, schedule, hardware)
+        self._accelerator = self._stepper.accelerator
 
     def fit(self, training: list[Example], validation: list[Example]) -> History:
         """Train, and leave the model with the last phase's best weights."""
-        loader, val_loader = (
-            self._loader(training, shuffle=True),
-            self._loader(validation, shuffle=False),
-        )
-        batches = _endless(loader)
-        interval = math.ceil(self._schedule.validate_every * len(loader))
-        history, step = History(), 0
-        best_loss, best_weights = math.inf, {}
-        phases = self._model.phases()
+        feeds = self._feed(training, self._seed), self._feed(validation, None)
+        history = History()
+        if self._checkpoints:
+            history = self._checkpoints.restore(self._model, self._stepper)
+        phases, start = self._model.phases(), 0
         for phase in phases:
-            steps = max(1, round(self._schedule.epochs * phase.share * len(loader)))
-            start = step
-            for done, means in self._train(phase, islice(batches, steps), steps, interval):
-                step = start + done
-                point = Point(step, phase.name, means, self._validate(phase, val_loader))
-                self._report(point)
-                history.points.append(point)
-                loss = point.val.get("xent", point.val["loss"])
-                if phase is phases[-1] and loss < best_loss:
-                    best_loss, history.best_step = loss, step
-                    weights = self._model.state_dict()
-                    best_weights = {k: v.to("cpu", copy=True) for k, v in weights.items()}
-        self._model.load_state_dict(best_weights)
+            steps = max(1, round(self._schedule.epochs * phase.share * len(feeds[0])))
+            self._train(phase, range(start, start + steps), *feeds, history, phase is phases[-1])
+            start += steps
+        self._model.load_state_dict(history.best_weights)
         self._model.eval()
-        log.info("Kept step %d, with a validation loss of %.3f.", history.best_step, best_loss)
+        loss = _best_loss(history)
+        log.info("Kept step %d, with a validation loss of %.3f.", history.best_step, loss)
         return history
 
-    def _loader(self, examples: Any, shuffle: bool) -> Any:
-        loader = DataLoader(
-            examples,
-            self._schedule.batch_size,
-            shuffle=shuffle,
-            collate_fn=self._features.batch,
-            generator=self._order if shuffle else None,
-        )
-        return self._accelerator.prepare(loader)
-
     def _train(
-        self, phase: Phase, batches: Iterator[Batch], steps: int, interval: int
-    ) -> Iterator[tuple[int, dict[str, float]]]:
-        """Run one phase, pausing with the mean losses whenever validation is due."""
+        self,
+        phase: Phase,
+        steps: range,
+        training: Feed,
+        validation: Feed,
+        history: History,
+        keeps_best: bool,
+    ) -> None:
+        """What is left of one phase."""
+        left = range(len(history.steps), steps.stop)
+        if not left:
+            return
         self._model.requires_grad_(True)
         for name in phase.frozen:
             self._model.get_submodule(name).requires_grad_(False)
-        optimiser = self._optimiser
-        optimiser.state.clear()
-        means = _Means()
-        for done, batch in enumerate(tqdm(batches, f"train {phase.name}", steps, mininterval=1), 1):
-            factor = rate_factor(self._schedule, steps, done - 1)
-            optimiser.param_groups[0]["lr"] = self._schedule.learning_rate * factor
-            self._model.train()
-            losses = self._prepared(batch, phase)
-            self._accelerator.backward(losses["loss"])
-            self._accelerator.clip_grad_norm_(self._model.parameters(), self._schedule.clip_norm)
-            optimiser.step()
-            optimiser.zero_grad()
-            means.add(losses, batch)
-            if done % interval == 0 or done == steps:
-                yield done, means.result()
-                means = _Means()
+        if left == steps:
+            self._stepper.optimiser.state.clear()
+        interval = math.ceil(self._schedule.validate_every * len(training))
+        is_main, pending = self._accelerator.is_main_process, []
+        shares = tqdm(
+            self._read(training, left),
+            f"train {phase.name}",
+            len(steps),
+            initial=len(steps) - len(left),
+            mininterval=1,
+            disable=not is_main,
+        )
+        for done, share in enumerate(shares, len(steps) - len(left) + 1):
+            self._seed_dropout(steps.start + done)
+            rate = self._schedule.learning_rate * rate_factor(self._schedule, len(steps), done - 1)
+            pending.append(self._stepper.train(share, phase, rate))
+            validates = done % interval == 0 or done == len(steps)
+            saves = is_main and self._checkpoints is not None and self._checkpoints.is_due()
+            if validates or saves:
+                history.steps += map(_numbers, pending)
+                pending.clear()
+            if validates:
+                self._validate(phase, validation, history, keeps_best)
+            if saves and self._checkpoints:
+                self._checkpoints.save(self._model, self._stepper, history)
 
-    @torch.no_grad()
-    def _validate(self, phase: Phase, loader: Any) -> dict[str, float]:
-        self._model.eval()
-        means = _Means()
-        # The same shuffles every time, so that points on the curve compare.
-        with torch.random.fork_rng(devices=[]):
-            torch.default_generator.manual_seed(0)
-            for batch in loader:
-                means.add(self._prepared(batch, phase), batch)
-        return means.result()
+    def _feed(self, examples: list[Example], seed: int | None) -> Feed:
+        place = self._accelerator.process_index, self._accelerator.num_processes
+        size, micro_batch = self._schedule.batch_size, self._compute.micro_batch
+        return Feed(examples, self._features, size, seed, *place, micro_batch)
+
+    def _read(self, feed: Feed, steps: range) -> Iterator[Share]:
+        on_gpu, workers = self._accelerator.device.type == "cuda", self._compute.loader_workers
+        return feed.read(steps, _GPU_WORKERS * on_gpu if workers is None else workers, on_gpu)
+
+    def _seed_dropout(self, step: int) -> None:
+        """Anew at each step, so that a checkpoint needs no generator's state."""
+        entropy = np.random.SeedSequence([self._seed, step, self._accelerator.process_index])
+        torch.manual_seed(int(entropy.generate_state(1)[0]))
+
+    def _validate(self, phase: Phase, feed: Feed, history: History, keeps_best: bool) -> None:
+        torch.manual_seed(0)  # so that points on the curve compare, whatever a model draws
+        found = [
+            (self._stepper.evaluate(share, phase), share.stories / len(feed.examples))
+            for share in self._read(feed, range(len(feed)))
+        ]
+        losses = {
+            name: float(sum(each[name] * part for each, part in found)) for name in found[0][0]
+        }
+        since = history.points[-1].step if history.points else 0
+        point = Point(len(history.steps), phase.name, means(history.steps[since:]), losses)
+        self._report(point)
+        history.points.append(point)
+        if keeps_best and _deciding_loss(point) < _best_loss(history):
+            history.best_step = point.step
+            weights = self._model.state_dict()
+            history.best_weights = {k: v.to("cpu", copy=True) for k, v in weights.items()}
 
     def _report(self, point: Point) -> None:
         if not all(map(math.isfinite, [*point.train.values(), *point.val.values()])):
@@ -165,6 +154,14 @@ def rate_factor(schedule: Schedule, steps: int, step: int) -> float:
     return (steps - step) / max(1, steps - schedule.warmup_steps)
 
 
-def _endless(loader: Any) -> Iterator[Batch]:
-    while True:
-        yield from loader
+def _numbers(losses: dict[str, Tensor]) -> Losses:
+    return {name: float(loss) for name, loss in losses.items()}
+
+
+def _deciding_loss(point: Point) -> float:
+    return point.val.get("xent", point.val["loss"])
+
+
+def _best_loss(history: History) -> float:
+    kept = (point for point in history.points if point.step == history.best_step)
+    return next(map(_deciding_loss, kept), math.inf)

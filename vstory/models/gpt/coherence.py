@@ -1,5 +1,6 @@
 """The Visual Coherence Loss of one sequence."""
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
@@ -36,11 +37,11 @@ def coherence_loss(shown: Tensor, order: list[int], margin: float) -> Tensor:
     return (margin + roughness(shown) - roughness(shown[order])).clamp(min=0)
 
 
-def shuffled_order(images: int) -> list[int]:
+def shuffled_order(images: int, rng: np.random.Generator) -> list[int]:
     """Neither the identity nor the reversal, whose C is that of the true order."""
     if images < 3:
         raise ValueError("fewer than three images have no other order")
     identity = list(range(images))
-    while (order := torch.randperm(images, device="cpu").tolist()) in (identity, identity[::-1]):
+    while (order := rng.permutation(images).tolist()) in (identity, identity[::-1]):
         pass
     return order

@@ -1,6 +1,7 @@
 """Image features into GPT-2, with or without the coherence loss."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -16,15 +17,17 @@ from vstory.core.hub import loading
 from vstory.core.pretrained import load_transformer
 from vstory.models.batches import Batch, Pictures
 from vstory.models.data import Example, Features, store_keys
+from vstory.models.decoding import END
 from vstory.models.gpt import layout
 from vstory.models.gpt.coherence import coherence_loss, recurrence, shuffled_order
 from vstory.models.gpt.encoders import LOCAL_STORES, STORES, Encoded, Encoders
+from vstory.models.gpt.reading import read_rows
 from vstory.models.gpt.settings import GptSettings, VclSettings
 from vstory.models.gpt.vocabulary import GptVocabulary
 from vstory.models.gpt.writer import GptWriter
 from vstory.models.padding import padded
 from vstory.models.settings import SEQUENCE_STORES, Recipe, XentSettings
-from vstory.models.storyteller import STORY, Phase, TokenStoryteller
+from vstory.models.storyteller import STORY, Phase, Term, TokenStoryteller
 from vstory.text.slots import align_to_slots
 
 log = logging.getLogger(__name__)
@@ -104,15 +107,44 @@ class GptStoryteller(TokenStoryteller):
         return self._with_first_phase(_COHERENCE, self.vcl.pretrain_share if self.vcl else 0)
 
     def forward(self, batch: Batch, phase: Phase = STORY) -> dict[str, Tensor]:
-        encoded = self._encode(batch.pictures)
-        if self.vcl is None:
-            xent = self._cross_entropy(batch, encoded)
-            return {"loss": xent, "xent": xent}
-        coherence = self._coherence(batch.pictures.lengths, encoded, self.vcl)
-        if phase.name == _COHERENCE:
-            return {"loss": coherence, "coherence": coherence}
-        xent = self._cross_entropy(batch, encoded)
-        return {"loss": xent + self.vcl.alpha * coherence, "xent": xent, "coherence": coherence}
+        encoded, tells = self._encode(batch.pictures), phase.name != _COHERENCE
+        pool, rows, targets = (
+            self._story_rows(batch, encoded) if tells else (encoded.local[:0], [], [])
+        )
+        # Each image's persons alone and unmarked, or position would give a shuffle away. They go
+        # through GPT-2 in the stories' pass, since a second one would cast every weight again.
+        casts = _casts(batch.pictures.lengths, encoded) if self.vcl else {}
+        persons = [[len(pool) + row for row in image] for cast in casts.values() for image in cast]
+        scored = [place for place, target in enumerate(targets) if target != layout.NO_TARGET]
+        wanted = [*scored, *range(len(targets), len(targets) + sum(map(len, persons)))]
+        states = self._read(torch.cat([pool, encoded.local]), rows + persons, wanted)
+        losses = {}
+        if tells:
+            logits = (states[: len(scored)] @ self.decoder.wte.weight.T).float()
+            right = padded([[targets[place] for place in scored]], 0, logits.device)[0]
+            losses["xent"] = cross_entropy(logits, right, label_smoothing=self.xent.label_smoothing)
+        if self.vcl:
+            losses[_COHERENCE] = _coherence(batch, casts, states[len(scored) :], self.vcl)
+        weighed = [weight * losses[name] for name, weight in self._weights(phase).items()]
+        return {"loss": torch.stack(weighed).sum(), **losses}
+
+    def terms(self, batch: Batch, phase: Phase) -> dict[str, Term]:
+        pictures, tokens = batch.pictures, self.vocabulary.encode(list(batch.passages))
+        _, targets = layout.with_text(self._prefixes(pictures), tokens, 0, END, self.window)
+        counts = {"xent": sum(target != layout.NO_TARGET for row in targets for target in row)}
+        if self.vcl:
+            boxes = pictures.features["obj"]
+            persons = map(any, cut(list(boxes.is_person), boxes.counts))
+            counts[_COHERENCE] = sum(map(_can_be_shuffled, cut(list(persons), pictures.lengths)))
+        return {name: Term(weight, counts[name]) for name, weight in self._weights(phase).items()}
+
+    def similarities(self, pictures: Pictures) -> Tensor | None:
+        encoded = self._encode(pictures)
+        if self.vcl is None or not any(encoded.is_person):
+            return None
+        persons = _persons(encoded)
+        states = self._read(encoded.local, persons).split(list(map(len, persons)))
+        return recurrence(list(states), self.vcl)
 
     def writer(self, pictures: Pictures) -> GptWriter:
         rows = self._prefixes(pictures)
@@ -158,46 +190,27 @@ class GptStoryteller(TokenStoryteller):
             as_tensor(marks)
         )
 
-    def _cross_entropy(self, batch: Batch, encoded: Encoded) -> Tensor:
+    def _weights(self, phase: Phase) -> dict[str, float]:
+        if phase.name == _COHERENCE:
+            return {_COHERENCE: 1}
+        return {"xent": 1, _COHERENCE: self.vcl.alpha} if self.vcl else {"xent": 1}
+
+    def _story_rows(
+        self, batch: Batch, encoded: Encoded
+    ) -> tuple[Tensor, list[list[int]], list[int]]:
+        """A pool, each story's places in it, and what each place of all stories should predict."""
         rows, tokens = self._prefixes(batch.pictures), self.vocabulary.encode(list(batch.passages))
-        pool = self._pool(encoded, rows, tokens)
         first_token = len(encoded.images) + len(encoded.local)
-        positions, targets = layout.with_text(
-            rows, tokens, first_token, self.vocabulary.END, self.window
-        )
-        states = self._read(pool, positions)
-        scored = [  # logits only where they count
-            [row, place, target]
-            for row, wanted in enumerate(targets)
-            for place, target in enumerate(wanted)
-            if target != layout.NO_TARGET
-        ]
-        row, place, target = padded(scored, 0, pool.device).T
-        logits = (states[row, place] @ self.decoder.wte.weight.T).float()
-        return cross_entropy(logits, target, label_smoothing=self.xent.label_smoothing)
+        positions, targets = layout.with_text(rows, tokens, first_token, END, self.window)
+        return self._pool(encoded, rows, tokens), positions, [t for row in targets for t in row]
 
-    def _read(self, pool: Tensor, positions: list[list[int]]) -> Tensor:
-        """[rows, longest, width]. Padding is on the right, where causal attention never looks."""
-        inputs = nn.functional.embedding(padded(positions, 0, pool.device), pool)
-        return self.decoder(inputs_embeds=inputs, use_cache=False).last_hidden_state
-
-    def _coherence(
-        self, lengths: tuple[int, ...], encoded: Encoded, settings: VclSettings
-    ) -> Tensor:
-        local = encoded.local
-        by_image = cut(list(range(len(local))), encoded.counts)
-        persons = [[row for row in rows if encoded.is_person[row]] for rows in by_image]
-        sequences = [s for s in cut(persons, lengths) if len(s) >= 3 and any(s)]
-        if not sequences:
-            return local.sum() * 0
-        # Each image's persons alone and unmarked, or position would give a shuffle away.
-        images = [rows for sequence in sequences for rows in sequence]
-        states = [s[: len(rows)] for s, rows in zip(self._read(local, images), images, strict=True)]
-        losses = [
-            coherence_loss(recurrence(each, settings), shuffled_order(len(each)), settings.margin)
-            for each in cut(states, map(len, sequences))
-        ]
-        return torch.stack(losses).mean()
+    def _read(self, pool: Tensor, rows: list[list[int]], wanted: list[int] | None = None) -> Tensor:
+        """GPT-2's output for each row of `pool`'s vectors, read alone: [places, width]."""
+        places = [place for row in rows for place in row]
+        if not places:
+            return pool[:0]
+        inputs = nn.functional.embedding(padded([places], 0, pool.device)[0], pool)
+        return read_rows(self.decoder, inputs, list(map(len, rows)), wanted)
 
     def _report_overflow(self, features: Features, training: list[Example]) -> None:
         too_long = 0
@@ -210,3 +223,33 @@ class GptStoryteller(TokenStoryteller):
                 "%d training texts overflow GPT-2's window. Their passages are cut to fit.",
                 too_long,
             )
+
+
+def _persons(encoded: Encoded) -> list[list[int]]:
+    """Each image's persons, as rows of the local features."""
+    by_image = cut(list(range(len(encoded.local))), encoded.counts)
+    return [[row for row in rows if encoded.is_person[row]] for rows in by_image]
+
+
+def _can_be_shuffled(persons: Sequence[object]) -> bool:
+    return len(persons) >= 3 and any(persons)
+
+
+def _casts(lengths: tuple[int, ...], encoded: Encoded) -> dict[int, list[list[int]]]:
+    """The persons of the sequences that add to the coherence loss, by their place in the batch."""
+    sequences = enumerate(cut(_persons(encoded), lengths))
+    return {place: images for place, images in sequences if _can_be_shuffled(images)}
+
+
+def _coherence(
+    batch: Batch, casts: dict[int, list[list[int]]], states: Tensor, settings: VclSettings
+) -> Tensor:
+    if not casts:
+        return states.float().sum()  # of nothing: a zero that can be differentiated
+    by_image = states.split([len(image) for cast in casts.values() for image in cast])
+    losses = []
+    for place, persons in zip(casts, cut(list(by_image), map(len, casts.values())), strict=True):
+        rng = np.random.default_rng([*batch.draw, batch.pictures.seeds[place]])
+        order = shuffled_order(len(persons), rng)
+        losses.append(coherence_loss(recurrence(persons, settings), order, settings.margin))
+    return torch.stack(losses).mean()

@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import embedding, normalize
 
 from vstory.core.batching import cut
 from vstory.models.batches import Batch, Pictures
@@ -14,7 +14,7 @@ from vstory.models.gpt.model import GptStoryteller
 from vstory.models.gpt.settings import TapmSettings
 from vstory.models.padding import padded
 from vstory.models.settings import Recipe
-from vstory.models.storyteller import STORY, Phase
+from vstory.models.storyteller import STORY, Phase, Term
 
 _ADAPTATION = "adaptation"
 _OFFSETS = (-1, 0, 1)  # past, present and future
@@ -73,6 +73,9 @@ class Tapm(GptStoryteller):
         loss = torch.stack(losses).sum()
         return {"loss": loss, _ADAPTATION: loss}
 
+    def terms(self, batch: Batch, phase: Phase) -> dict[str, Term]:
+        return {} if phase.name == _ADAPTATION else super().terms(batch, phase)
+
     def _encode(self, pictures: Pictures) -> Encoded:
         encoded = super()._encode(pictures)
         own = encoded.images
@@ -80,7 +83,10 @@ class Tapm(GptStoryteller):
         around = padded(
             [neighbours(pictures.lengths, offset) for offset in _OFFSETS], 0, own.device
         )
-        return replace(encoded, images=own + self.context(or_none[around.T].flatten(1)))
+        return replace(
+            encoded,
+            images=own + self.context(embedding(around.T % len(or_none), or_none).flatten(1)),
+        )
 
     def _image_vectors(self, encoded: Encoded) -> Tensor:
         pool = torch.cat([encoded.images, encoded.local])
@@ -97,5 +103,5 @@ class Tapm(GptStoryteller):
     def _mean_state(self, pool: Tensor, rows: list[list[int]]) -> Tensor:
         """GPT-2's mean output for each row of `pool`'s vectors, read alone."""
         rows = [row[: self.window] for row in rows]
-        real = (padded(rows, -1, pool.device) >= 0)[..., None]
-        return (self._read(pool, rows).float() * real).sum(1) / real.sum(1)
+        states = self._read(pool, rows).float().split(list(map(len, rows)))
+        return torch.stack([each.mean(0) for each in states])

@@ -1,15 +1,25 @@
 """GPT-2 writing a batch of stories, piece by piece."""
 
+from collections.abc import Callable
+from functools import partial
+from itertools import accumulate
+from typing import Any
+
 import torch
 from torch import Tensor
-from transformers import DynamicCache, GPT2Model
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import GPT2Model
 
+from vstory.core.linear import FrozenLinear
+from vstory.models.decoding import chosen_rows
 from vstory.models.gpt.layout import Prefix
-from vstory.models.padding import padded
+from vstory.models.gpt.reading import row_attention
+
+_SPARE_PLACES = 128
 
 
 class GptWriter:
-    """Rows advance together. A row with nothing to read gets a masked slot and keeps its place.
+    """Each row has its own length, and only those that still write are computed.
 
     `stories` gives each sequence's prefixes: one for all of its images, or one for each.
     """
@@ -19,44 +29,122 @@ class GptWriter:
     ) -> None:
         self._decoder, self._marks, self._pool = decoder, marks, pool
         self._turns = [[(p, n) for p in story for n in range(len(p.images))] for story in stories]
+        self._index = partial(torch.tensor, dtype=torch.long, device=pool.device)
+        self._layers = [_Layer(block) for block in decoder.h]
+        self._output = FrozenLinear(decoder.wte.weight)
+        self._lengths = [0] * len(stories)
+        # A CPU waits for memory, so it reads only each row's own past. A GPU waits for calls.
+        self.attends_by_row = pool.device.type == "cpu"
 
     def open(self, turn: int, before: list[list[int]]) -> Tensor:
-        here = self._at(turn)
-        self._place = max(place for _, place in here)
-        openers = [[prefix.images[place]] if prefix else [-1] for prefix, place in here]
-        if not self._place:
-            self._cache = DynamicCache(config=self._decoder.config)
-            self._seen = torch.zeros(len(here), 0, dtype=torch.long, device=self._pool.device)
-            self._read_pool([prefix.positions if prefix else [0] for prefix, _ in here])
-        return self._read_pool(openers)
+        here = {row: turns[turn] for row, turns in enumerate(self._turns) if turn < len(turns)}
+        rows = list(here)
+        self._place = max(place for _, place in here.values())
+        if self._place:
+            openers = [prefix.images[place] for prefix, place in here.values()]
+            logits = self._read_next(self._pool[self._index(openers)], rows)
+        else:
+            logits = self._read_first([[*p.positions, p.images[0]] for p, _ in here.values()], rows)
+        return logits.new_zeros(len(self._turns), logits.shape[1]).index_copy(
+            0, self._index(rows), logits
+        )
 
     def room(self, turn: int) -> list[int]:
-        return [prefix.room[place] if prefix else 0 for prefix, place in self._at(turn)]
+        return [t[turn][0].room[t[turn][1]] if turn < len(t) else 0 for t in self._turns]
 
     def step(self, tokens: Tensor, writing: Tensor) -> Tensor:
-        inputs = self._decoder.wte(tokens) + self._marks[self._place]
-        return self._read(inputs[:, None], writing[:, None])
+        rows = chosen_rows(writing)
+        inputs = self._decoder.wte(tokens[self._index(rows)]) + self._marks[self._place]
+        return self._read_next(inputs, rows)
 
     def select(self, rows: Tensor) -> None:
-        self._cache.batch_select_indices(rows)
-        self._seen = self._seen[rows]
+        self._lengths = [self._lengths[row] for row in rows.tolist()]
+        for layer in self._layers:
+            layer.past = layer.past[rows]
 
-    def _at(self, turn: int) -> list[tuple[Prefix | None, int]]:
-        """Each sequence's prefix at this turn and the image's place in it; None once it is over."""
-        return [turns[turn] if turn < len(turns) else (None, 0) for turns in self._turns]
+    def _read_first(self, prefixes: list[list[int]], rows: list[int]) -> Tensor:
+        """Start these rows afresh."""
+        lengths, heads = list(map(len, prefixes)), self._decoder.config.n_head
+        self._lengths = [0] * len(self._lengths)
+        for row, length in zip(rows, lengths, strict=True):
+            self._lengths[row] = length
+        owners = [row for row, length in zip(rows, lengths, strict=True) for _ in range(length)]
+        places = [place for length in lengths for place in range(length)]
+        attend = row_attention(lengths, heads, self._pool.device)
+        inputs = self._pool[self._index([position for each in prefixes for position in each])]
+        lasts = self._index(list(accumulate(lengths))) - 1
+        return self._read(inputs, owners, places, lambda projected, _: attend(projected), lasts)
 
-    def _read_pool(self, positions: list[list[int]]) -> Tensor:
-        rows = padded(positions, -1, self._pool.device)
-        return self._read(self._pool[rows], rows >= 0)
+    def _read_next(self, inputs: Tensor, rows: list[int]) -> Tensor:
+        """One more place in each of these rows."""
+        places = [self._lengths[row] for row in rows]
+        for row in rows:
+            self._lengths[row] += 1
+        attend = self._attend_by_row if self.attends_by_row else self._attend_at_once
+        return self._read(inputs, rows, places, partial(attend, rows), slice(None))
 
-    def _read(self, inputs: Tensor, real: Tensor) -> Tensor:
-        """The next logits, after `inputs` [rows, n, width] where `real` [rows, n]."""
-        self._seen = torch.cat([self._seen, real.long()], dim=1)
-        output = self._decoder(
-            inputs_embeds=inputs,
-            attention_mask=self._seen,
-            position_ids=(self._seen.cumsum(1) - 1)[:, -inputs.shape[1] :],
-            cache=self._cache,
-            use_cache=True,
+    def _read(
+        self,
+        inputs: Tensor,
+        rows: list[int],
+        places: list[int],
+        attend: Callable[[Tensor, Tensor], Tensor],
+        lasts: Tensor | slice,
+    ) -> Tensor:
+        """The logits at `lasts` of the `inputs`, which stand at these rows and places."""
+        at_rows, at_places = self._index(rows), self._index(places)
+        states = inputs + self._decoder.wpe(at_places)
+        for layer in self._layers:
+            projected = layer.project(states)
+            past = layer.past_with_room(len(self._lengths), max(places) + 1, projected)
+            past[at_rows, :, :, at_places] = projected.unflatten(1, (3, layer.heads, -1))[:, 1:]
+            mixed = attend(projected, past)
+            if layer is self._layers[-1]:
+                states, mixed = states[lasts], mixed[lasts]
+            states = layer.finish(states, mixed)
+        return self._output(self._decoder.ln_f(states))
+
+    def _attend_by_row(self, rows: list[int], projected: Tensor, past: Tensor) -> Tensor:
+        queries = projected.unflatten(1, (3, past.shape[2], 1, -1))[:, :1]
+        mixed = [
+            scaled_dot_product_attention(query, *past[row, :, None, :, : self._lengths[row]])
+            for query, row in zip(queries, rows, strict=True)
+        ]
+        return torch.cat(mixed).flatten(1)
+
+    def _attend_at_once(self, rows: list[int], projected: Tensor, past: Tensor) -> Tensor:
+        own, at = projected.unflatten(1, (3, past.shape[2], 1, -1))[:, 0], self._index(rows)
+        queries = own.new_zeros(len(past), *own.shape[1:]).index_copy(0, at, own)
+        places = torch.arange(max(self._lengths), device=past.device)
+        seen = places < self._index(self._lengths).clamp(min=1)[:, None, None, None]
+        keys, values = past[:, :, :, : len(places)].unbind(1)
+        return scaled_dot_product_attention(queries, keys, values, seen)[at].flatten(1)
+
+
+class _Layer:
+    """One of GPT-2's blocks, and the keys and values that it has made."""
+
+    def __init__(self, block: Any) -> None:
+        parts = block.attn.c_attn, block.attn.c_proj, block.mlp.c_fc, block.mlp.c_proj
+        self._inward, self._outward, self._widen, self._narrow = (
+            FrozenLinear(part.weight.T, part.bias) for part in parts
         )
-        return output.last_hidden_state[:, -1] @ self._decoder.wte.weight.T
+        self._block, self.heads = block, block.attn.num_heads
+        self.past = torch.empty(0, 2, self.heads, 0, 0)  # [rows, 2, heads, places, width of a head]
+
+    def project(self, states: Tensor) -> Tensor:
+        return self._inward(self._block.ln_1(states))
+
+    def finish(self, states: Tensor, mixed: Tensor) -> Tensor:
+        states = states + self._outward(mixed)
+        return states + self._narrow(self._block.mlp.act(self._widen(self._block.ln_2(states))))
+
+    def past_with_room(self, rows: int, places: int, projected: Tensor) -> Tensor:
+        """It grows in large steps, since growing copies it."""
+        old = self.past
+        if places > old.shape[3]:
+            width = projected.shape[1] // (3 * self.heads)
+            self.past = projected.new_zeros(rows, 2, self.heads, places + _SPARE_PLACES, width)
+            if old.numel():
+                self.past[:, :, :, : old.shape[3]] = old
+        return self.past

@@ -14,9 +14,9 @@ from vstory.models.lstm.settings import LstmSettings
 from vstory.models.lstm.vocabulary import WordVocabulary
 from vstory.models.lstm.word_lstm import State, WordLstm, rows_of
 from vstory.models.padding import padded
-from vstory.models.settings import Recipe, XentSettings
+from vstory.models.settings import DecodeSettings, Recipe, XentSettings
 from vstory.models.standardise import Standardise
-from vstory.models.storyteller import STORY, Phase, TokenStoryteller
+from vstory.models.storyteller import STORY, Attended, Phase, Term, TokenStoryteller
 from vstory.text.placeholders import PERSON
 
 # Small, so that what a word has learnt soon outweighs its random start.
@@ -76,6 +76,25 @@ class LstmStoryteller(TokenStoryteller):
         xent = cross_entropy(logits, targets, label_smoothing=self.xent.label_smoothing)
         return {"loss": xent, "xent": xent}
 
+    def terms(self, batch: Batch, phase: Phase) -> dict[str, Term]:
+        return {"xent": Term(1, sum(len(passage.split()) + 1 for passage in batch.passages))}
+
+    def attention(self, pictures: Pictures, settings: DecodeSettings) -> list[Attended] | None:
+        if not self.attends:
+            return None
+        written = [passage.tokens for passage in self.passages(pictures, settings)]
+        writer: Any = self.writer(pictures)
+        story: list[Attended] = []
+        # Read the finished story again, since a beam search also attends for words that it drops.
+        for turn, tokens in enumerate(written):
+            writer.open(turn, [written[turn - 1] if turn else []])
+            story.append([])
+            for token in tokens:
+                story[-1].append((self.text([token]), writer.attention[0]))
+                chosen = torch.tensor([token], device=writer.attention.device)
+                writer.step(chosen, torch.ones_like(chosen, dtype=torch.bool))
+        return story
+
     def text(self, tokens: list[int]) -> str:
         return self.vocabulary.decode(tokens)
 
@@ -113,6 +132,6 @@ class LstmStoryteller(TokenStoryteller):
         return Reading(torch.cat(hidden), targets, rows_of(last, order.argsort()))
 
 
-def story_means(cells: Tensor, lengths: tuple[int, ...]) -> Tensor:
+def story_means(pooled: Tensor, lengths: tuple[int, ...]) -> Tensor:
     """[stories, hidden]: the paper's full-story features."""
-    return torch.stack([images.mean(0) for images in cells.mean(1).split(lengths)])
+    return torch.stack([images.mean(0) for images in pooled.split(lengths)])

@@ -21,7 +21,7 @@ class EncDec(LstmStoryteller):
 
     def read_stories(self, batch: Batch, cells: Tensor, words: list[list[int]]) -> list[Reading]:
         lengths = batch.pictures.lengths
-        state = self.word_lstm.start(story_means(cells, lengths))
+        state = self.word_lstm.start(story_means(cells.mean(1), lengths))
         stories = cut(list(range(len(cells))), lengths)
         readings = []
         for turn in range(max(lengths)):
@@ -36,7 +36,7 @@ class EncDec(LstmStoryteller):
         return readings
 
     def writer(self, pictures: Pictures) -> Writer:
-        return _FlatWriter(self, self.cells(pictures), pictures.lengths)
+        return _FlatWriter(self, pictures)
 
 
 class EncAttnDec(EncDec):
@@ -46,9 +46,9 @@ class EncAttnDec(EncDec):
 
 
 class _FlatWriter(WordWriter):
-    def __init__(self, model: EncDec, cells: Tensor, lengths: tuple[int, ...]) -> None:
-        super().__init__(model, cells, lengths)
-        self.state = model.word_lstm.start(story_means(cells, lengths))
+    def __init__(self, model: EncDec, pictures: Pictures) -> None:
+        super().__init__(model, pictures)
+        self.state = model.word_lstm.start(story_means(self.pooled, pictures.lengths))
 
     def begin(self, turn: int, before: list[list[int]], image: Tensor) -> tuple[Tensor, State]:
         return image, self.state

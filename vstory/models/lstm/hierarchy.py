@@ -44,7 +44,7 @@ class Hierarchy(LstmStoryteller):
             self.no_sentence.expand(len(lengths), -1),
             *self.true_sentences(batch)[turns[:-1]],
         ]
-        state, topics = self.start(cells, lengths), []
+        state, topics = self.start(pooled, lengths), []
         for sentence, image in zip(before, pooled[turns], strict=True):
             topic, state = self.next_topic(sentence, image, state)
             topics.append(topic)
@@ -53,11 +53,11 @@ class Hierarchy(LstmStoryteller):
         return [self.read(first, self.word_lstm.start(pooled), cells, words)]
 
     def writer(self, pictures: Pictures) -> Writer:
-        return _HierarchyWriter(self, self.cells(pictures), pictures.lengths)
+        return _HierarchyWriter(self, pictures)
 
-    def start(self, cells: Tensor, lengths: tuple[int, ...]) -> State:
+    def start(self, pooled: Tensor, lengths: tuple[int, ...]) -> State:
         """The sentence LSTM's first state."""
-        hidden = self.first_state(story_means(cells, lengths)).tanh()
+        hidden = self.first_state(story_means(pooled, lengths)).tanh()
         return hidden, torch.zeros_like(hidden)
 
     def next_topic(self, sentence: Tensor, image: Tensor, state: State) -> tuple[Tensor, State]:
@@ -69,9 +69,9 @@ class Hierarchy(LstmStoryteller):
 class _HierarchyWriter(WordWriter):
     _model: Hierarchy
 
-    def __init__(self, model: Hierarchy, cells: Tensor, lengths: tuple[int, ...]) -> None:
-        super().__init__(model, cells, lengths)
-        self._story = model.start(cells, lengths)
+    def __init__(self, model: Hierarchy, pictures: Pictures) -> None:
+        super().__init__(model, pictures)
+        self._story = model.start(self.pooled, pictures.lengths)
 
     def begin(self, turn: int, before: list[list[int]], image: Tensor) -> tuple[Tensor, State]:
         model = self._model

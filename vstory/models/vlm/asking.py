@@ -13,6 +13,7 @@ from transformers import AutoModelForImageTextToText, AutoProcessor
 from vstory.core.errors import InputError
 from vstory.core.hub import loading
 from vstory.core.pretrained import load_transformer
+from vstory.models.guidance import guided
 from vstory.models.settings import DecodeSettings
 from vstory.models.vlm import prompts
 from vstory.models.vlm.settings import VlmSettings
@@ -73,19 +74,17 @@ class Vlm:
             ended = [prompts.is_finished(text, sentences) for text in texts(tokens)]
             return torch.tensor(ended, device=tokens.device)
 
-        def guided(tokens: Tensor, scores: Tensor) -> Tensor:
-            bias = torch.zeros(scores.shape)
-            for row, written in enumerate(tokens[:, start:].tolist()):
-                signs = questions[row // decode.beam].signs
-                for token, sign in signs(written).items() if signs else ():
-                    bias[row, token] = sign * decode.cast_bias
-            return (scores + bias.to(scores.device)).log_softmax(-1)
+        def steered(tokens: Tensor, scores: Tensor) -> Tensor:
+            asked = (questions[row // decode.beam] for row in range(len(tokens)))
+            rows = zip(asked, tokens[:, start:].tolist(), strict=True)
+            signs = (each.signs(written) if each.signs else {} for each, written in rows)
+            return guided(scores, signs, decode.cast_bias)
 
         output = self._model.generate(
             **inputs,
             **self._options(decode),
             stopping_criteria=[finished],
-            logits_processor=[guided] if decode.cast_bias else [],
+            logits_processor=[steered] if decode.cast_bias else [],
         )
         return [
             prompts.passage_of(question.lead + text, sentences)

@@ -1,0 +1,45 @@
+"""From a run's plan to its bundle and curves, going on from a checkpoint if there is one."""
+
+from typing import Any
+
+from accelerate.utils import set_seed
+
+from vstory.core.files import hash_text, locked, remove
+from vstory.core.hardware import Hardware
+from vstory.core.settings import ComputeSettings
+from vstory.corpus.stored import Corpus
+from vstory.models.bundle import save_bundle
+from vstory.models.data import Features, examples
+from vstory.models.settings import Schedule
+from vstory.models.storyteller import storyteller_class
+from vstory.pipeline import paths
+from vstory.pipeline.plans import Plan
+from vstory.pipeline.sources import code_version
+from vstory.training import loop
+from vstory.training.checkpoints import Checkpoints, History
+from vstory.training.curves import training_points, write_curves
+from vstory.training.processes import as_one_of_many
+
+
+def train_run(
+    run: str, seed: int, hardware: Hardware, compute: ComputeSettings, noted: dict[str, Any]
+) -> None:
+    plan, corpus = Plan.read(paths.plan(run)), Corpus.read(paths.CORPUS)
+    features, kind = Features(plan.open_stores()), storyteller_class(plan.recipe.run.storyteller)
+    training = kind.targets(features, examples(corpus, "train"))
+    set_seed(seed)
+    model = kind.create(plan.recipe, features, training)
+    scratch = paths.SCRATCH / f"train/{run}-{seed}"
+    shaping = f"{plan.model_dump_json()} {hardware.precision} {code_version(loop.__name__)}"
+    checkpoints = Checkpoints(scratch, hash_text(shaping)[:16], compute.checkpoint_seconds)
+    with as_one_of_many() as is_main, locked(scratch if is_main else None):
+        history = History()
+        if model.phases():
+            schedule = Schedule(**plan.recipe.family["train"])
+            trainer = loop.Trainer(model, features, schedule, hardware, seed, compute, checkpoints)
+            history = trainer.fit(training, kind.targets(features, examples(corpus, "val")))
+        if is_main:
+            write_curves(paths.curves(run, seed), history.points)
+            write_curves(paths.steps(run, seed), training_points(history.steps, history.points))
+            save_bundle(paths.bundle(run, seed), model, features, seed, history.best_step, noted)
+            remove(scratch)

@@ -1,0 +1,43 @@
+"""Spreading one training over several processes."""
+
+import logging
+import os
+import socket
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from vstory.core.errors import InputError, counted
+from vstory.core.hardware import Hardware
+
+_LOOPBACK = "127.0.0.1"
+
+
+def relaunch(module: str, processes: int, hardware: Hardware) -> None:
+    """Replace this process by that many, unless a launcher such as accelerate's started it."""
+    if processes == 1 or "LOCAL_RANK" in os.environ:
+        return
+    if hardware.device.type == "cuda" and processes > (gpus := torch.cuda.device_count()):
+        raise InputError(
+            f"params.yaml, compute.processes: is {processes}, but torch finds "
+            f"{counted(gpus, 'GPU')}.",
+            "Lower it, or check CUDA_VISIBLE_DEVICES.",
+        )
+    with socket.create_server((_LOOPBACK, 0)) as free:
+        meeting = f"--master-addr={_LOOPBACK}", f"--master-port={free.getsockname()[1]}"
+    os.environ["OMP_NUM_THREADS"] = str(max(1, torch.get_num_threads() // processes))
+    launcher = sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={processes}"
+    os.execv(sys.executable, [*launcher, *meeting, "-m", module, *sys.argv[1:]])
+
+
+@contextmanager
+def as_one_of_many() -> Iterator[bool]:
+    """Whether this is the first process, which alone logs and writes files."""
+    is_main = os.environ.get("RANK", "0") == "0"
+    if not is_main:
+        logging.getLogger("vstory").setLevel(logging.ERROR)
+    yield is_main
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        torch.distributed.destroy_process_group()
