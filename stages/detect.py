@@ -9,6 +9,7 @@ from vstory.corpus.stored import IMAGES
 from vstory.pipeline import paths
 from vstory.pipeline.detection import load_detector, store_detections, store_given_persons
 from vstory.pipeline.entry import stage
+from vstory.pipeline.extraction import Extractor
 from vstory.pipeline.given import read_given
 from vstory.vision.settings import DetectSettings
 
@@ -20,4 +21,6 @@ with stage(before_long_work=True) as params:
     else:
         root = Path(params.read("corpus.dir", str))
         hardware = choose_hardware(params.read("runtime", RuntimeSettings))
-        store_detections(paths.BOXES, root, images, load_detector(settings, hardware), settings)
+        extractor = Extractor.of_project(params, hardware.device, hardware.precision)
+        detector = load_detector(settings, hardware)
+        store_detections(paths.BOXES, root, images, detector, settings, extractor)

@@ -5,6 +5,7 @@ from vstory.core.settings import RuntimeSettings
 from vstory.corpus.stored import Corpus
 from vstory.pipeline import paths
 from vstory.pipeline.entry import stage
+from vstory.pipeline.extraction import Extractor
 from vstory.pipeline.text_vectors import store_texts
 from vstory.text.bert import Bert
 from vstory.text.settings import BertSettings
@@ -16,5 +17,6 @@ with stage(before_long_work=True) as params:
     train = [passage for story in corpus.stories_in("train") for passage in story.passages]
     val = [passage for story in corpus.stories_in("val") for passage in story.passages]
     bert = Bert(settings.model, hardware.device)
-    store_texts(paths.store("words"), " ".join(train).split(), bert, settings, hardware)
-    store_texts(paths.store("sentences"), train + val, bert, settings, hardware)
+    extractor = Extractor.of_project(params, hardware.device, hardware.precision)
+    for store, texts in {"words": " ".join(train).split(), "sentences": train + val}.items():
+        store_texts(paths.store(store), texts, bert, settings, hardware, extractor)

@@ -10,6 +10,7 @@ from vstory.corpus.records import Image, read_records
 from vstory.corpus.stored import IMAGES
 from vstory.pipeline import encoding, paths
 from vstory.pipeline.entry import stage
+from vstory.pipeline.extraction import Extractor
 from vstory.store.reader import Store
 from vstory.vision.encoders import GridEncoder, PooledEncoder
 from vstory.vision.settings import CnnSettings, SwinSettings
@@ -31,14 +32,15 @@ with stage(before_long_work=True) as params:
     else:
         root = Path(params.read("corpus.dir", str))
         hardware = choose_hardware(params.read("runtime", RuntimeSettings))
+        extractor = Extractor.of_project(params, hardware.device, hardware.precision)
         if name == "grid":
             cnn = params.read("cnn", CnnSettings)
-            encoding.store_images(target, root, images, GridEncoder(cnn, hardware), cnn)
+            encoding.store_images(target, root, images, GridEncoder(cnn, hardware), cnn, extractor)
         else:
             swin = params.read("swin", SwinSettings)
             encoder = PooledEncoder(swin, hardware)
             if name in CROPS:
                 store, boxes = CROPS[name]
-                store(target, root, images, Store(boxes), encoder, swin)
+                store(target, root, images, Store(boxes), encoder, swin, extractor)
             else:
-                encoding.store_images(target, root, images, encoder, swin)
+                encoding.store_images(target, root, images, encoder, swin, extractor)

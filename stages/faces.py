@@ -7,6 +7,7 @@ from vstory.corpus.records import Image, read_records
 from vstory.corpus.stored import IMAGES
 from vstory.pipeline import paths
 from vstory.pipeline.entry import stage
+from vstory.pipeline.extraction import Extractor
 from vstory.pipeline.face_finding import store_faces, store_given_faces
 from vstory.pipeline.given import read_given
 from vstory.store.reader import Store
@@ -20,4 +21,7 @@ with stage(before_long_work=True) as params:
         store_given_faces(paths.FACES, images, boxes, read_given(paths.GIVEN, "faces"))
     else:
         model = InsightFaceModel(settings, params.read("runtime", RuntimeSettings).device)
-        store_faces(paths.FACES, Path(params.read("corpus.dir", str)), images, boxes, model)
+        root = Path(params.read("corpus.dir", str))
+        store_faces(
+            paths.FACES, root, images, boxes, model, Extractor.of_project(params, model.device)
+        )

@@ -12,6 +12,7 @@ from vstory.corpus.stored import IMAGES, SEQUENCES
 from vstory.corpus.tracks import SOURCE, with_tracks
 from vstory.pipeline import paths
 from vstory.pipeline.entry import stage
+from vstory.pipeline.extraction import Extractor
 from vstory.pipeline.sheets import write_sheets
 from vstory.pipeline.slot_stores import store_cast
 from vstory.pipeline.tracking import Sightings, track_sequences
@@ -29,9 +30,12 @@ with stage(before_long_work=True) as params:
     if settings.faces:
         model = InsightFaceModel(params.read("faces", FaceSettings), runtime.device)
         faces, sections["faces"] = (Store(paths.FACES), model), model.settings
-    sightings = Sightings(root, settings, choose_hardware(runtime), boxes, faces)
+    hardware = choose_hardware(runtime)
+    sightings = Sightings(root, settings, hardware, boxes, faces)
     kept = {s.id: s.appearances.people for s in sequences if s.appearances and settings.keep_labels}
-    tracks = kept | track_sequences(images, (s for s in sequences if s.id not in kept), sightings)
+    unknown = (sequence for sequence in sequences if sequence.id not in kept)
+    extractor = Extractor.of_project(params, hardware.device)
+    tracks = kept | track_sequences(images, unknown, sightings, extractor)
     tracked = [with_tracks(sequence, tracks[sequence.id]) for sequence in sequences]
     store_cast(paths.store("cast"), images, tracked, boxes, **sections)
     test_first = sorted(tracked, key=lambda sequence: sequence.split != "test")

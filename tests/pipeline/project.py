@@ -86,7 +86,8 @@ class Project:
         files = (
             f for top in ("data", "results") for f in (self.root / top).rglob("*") if f.is_file()
         )
-        return {str(file.relative_to(self.root)): hash_file(file) for file in files}
+        outputs = (file for file in files if not file.is_relative_to(self.root / "data/scratch"))
+        return {str(file.relative_to(self.root)): hash_file(file) for file in outputs}
 
     def declared(self):
         """Each stage as DVC resolves it: {name: (paths that it depends on, params)}."""
@@ -108,12 +109,13 @@ class Project:
             if name.startswith("train@"):
                 # Only noted in the bundle, so that a change retrains nothing.
                 params += ["decode", "detect", "faces", "track", "corpus"]
-            for key in trace["params"]:
+            for key in set(trace["params"]) - {"compute"}:  # which shapes no output
                 assert any(f"{key}.".startswith(f"{each}.") for each in params), (name, key)
             for plan in (self.json(dep) for dep in list(deps) if dep.parent.name == "plans"):
                 deps += [self.root / f"data/corpus/{file}" for file in plan["corpus"]]
                 deps += [self.root / f"data/features/{store}.h5" for store in plan["stores"]]
             data = [self.root / f for f in trace["files"] if f.startswith(("data/", "results/"))]
+            data = [file for file in data if not file.is_relative_to(self.root / "data/scratch")]
             assert data or name == "prepare"
             for file in data:
                 assert any(map(file.is_relative_to, deps)), (name, file)

@@ -31,6 +31,7 @@ class Measurer:
 
     weights, layer, preprocessing, width = "none", "size", "none", 5
     runtime = RuntimeSettings()
+    rows = 1
 
     def __init__(self):
         self.crops = 0

@@ -1,19 +1,21 @@
 """An encoder over a corpus's images, or over their detected boxes, into a feature store."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from itertools import chain, islice
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import chain
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
-from tqdm import tqdm
 
-from vstory.core.batching import batched, prefetched
+from vstory.core.batching import batched
 from vstory.core.boxes import Box
 from vstory.core.errors import InputError
 from vstory.corpus.image_files import distinct, load_image
 from vstory.corpus.records import Image
+from vstory.pipeline.extraction import DIRECT, Extractor
+from vstory.pipeline.jobs import Item, Job, Result, Shard, hash_inputs
 from vstory.pipeline.persons import origin_of, read_persons
-from vstory.store.layout import Provenance
+from vstory.store.layout import VALUES, Provenance
 from vstory.store.reader import Store
 from vstory.store.writer import write_store
 from vstory.vision.encoders import Encoder
@@ -23,17 +25,51 @@ from vstory.vision.settings import CnnSettings, SwinSettings
 EncoderSettings = SwinSettings | CnnSettings
 
 
+class _Cuts(NamedTuple):
+    """A store's rows before they are encoded. The column `box` says what to cut out."""
+
+    source: Store
+    rows: Mapping[str, int]  # by image
+    columns: Mapping[str, np.ndarray]
+    labels: Sequence[str] = ()
+
+
+class _Encoding(Job):
+    """An item's content is its image, and either the boxes to cut from it or None."""
+
+    def __init__(self, root: Path, encoder: Encoder, settings: EncoderSettings) -> None:
+        self._root, self.model, self.batch_size = root.absolute(), encoder, settings.batch_size
+        self.empty = {VALUES: np.empty((0, encoder.width), np.float16)}
+
+    def load(self, item: Item) -> list[np.ndarray]:
+        if not item.size:
+            return []
+        image, edges = item.content
+        whole = load_image(self._root, image)
+        if edges is None:
+            return [self.model.resize(whole)]
+        return [self.model.resize(whole.crop(tuple(box))) for box in _distinct(edges)[0].tolist()]
+
+    def compute(self, items: Shard, loaded: Iterator[list[np.ndarray]]) -> Iterator[Result]:
+        batches = batched(chain.from_iterable(loaded), self.batch_size)
+        encoded = [self.empty[VALUES], *map(self.model.encode, batches)]
+        ends = np.cumsum([item.size * self.model.rows for item in items])
+        for item, values in zip(items, np.split(np.concatenate(encoded), ends[:-1]), strict=True):
+            edges = item.content[1]
+            yield Result({VALUES: values if edges is None else values[_distinct(edges)[1]]})
+
+
 def store_images(
-    target: Path, root: Path, images: list[Image], encoder: Encoder, settings: EncoderSettings
+    target: Path,
+    root: Path,
+    images: list[Image],
+    encoder: Encoder,
+    settings: EncoderSettings,
+    extractor: Extractor = DIRECT,
 ) -> None:
-    images = distinct(images)
-    write_store(
-        target,
-        _provenance(target, encoder, settings),
-        {image.hash: encoder.rows for image in images},
-        encoder.width,
-        _encode(target, images, lambda i: [encoder.resize(load_image(root, i))], encoder, settings),
-    )
+    items = [Item(image.hash, image.hash, 1, (image, None)) for image in distinct(images)]
+    provenance, job = _provenance(target, encoder, settings), _Encoding(root, encoder, settings)
+    extractor.fill(target, provenance, job, items, rows=len(items) * encoder.rows)
 
 
 def store_crops(
@@ -43,12 +79,13 @@ def store_crops(
     boxes: Store,
     encoder: Encoder,
     settings: EncoderSettings,
+    extractor: Extractor = DIRECT,
 ) -> None:
     """A row per detected box."""
-    images = distinct(images)
-    counts = {image.hash: len(boxes.read(image.hash, "box")) for image in images}
+    counts = {image.hash: boxes.count(image.hash) for image in distinct(images)}
     columns = {c: np.concatenate([boxes.read(k, c) for k in counts]) for c in sorted(boxes.columns)}
-    _store_boxes(target, root, images, boxes, encoder, settings, counts, columns, boxes.labels)
+    cuts = _Cuts(boxes, counts, columns, boxes.labels)
+    _store_boxes(target, root, images, cuts, encoder, settings, extractor)
 
 
 def store_bodies(
@@ -58,10 +95,11 @@ def store_bodies(
     boxes: Store,
     encoder: Encoder,
     settings: EncoderSettings,
+    extractor: Extractor = DIRECT,
 ) -> None:
     """A row per person."""
-    images = distinct(images)
-    _store_boxes(target, root, images, boxes, encoder, settings, *read_persons(boxes, images))
+    cuts = _Cuts(boxes, *read_persons(boxes, distinct(images)))
+    _store_boxes(target, root, images, cuts, encoder, settings, extractor)
 
 
 def store_regions(
@@ -71,6 +109,7 @@ def store_regions(
     faces: Store,
     encoder: Encoder,
     settings: EncoderSettings,
+    extractor: Extractor = DIRECT,
 ) -> None:
     """A row per person and region that the person has. `box` is the region's."""
     images = distinct(images)
@@ -92,7 +131,8 @@ def store_regions(
         "detection": np.array(detections, np.int32),
         "region": np.array(regions, np.int16),
     }
-    _store_boxes(target, root, images, faces, encoder, settings, counts, columns, REGIONS)
+    cuts = _Cuts(faces, counts, columns, REGIONS)
+    _store_boxes(target, root, images, cuts, encoder, settings, extractor)
 
 
 def store_face_embeddings(target: Path, images: list[Image], faces: Store) -> None:
@@ -121,36 +161,28 @@ def _store_boxes(
     target: Path,
     root: Path,
     images: list[Image],
-    source: Store,
+    cuts: _Cuts,
     encoder: Encoder,
     settings: EncoderSettings,
-    counts: Mapping[str, int],
-    columns: Mapping[str, np.ndarray],
-    labels: Sequence[str] = (),
+    extractor: Extractor,
 ) -> None:
-    """Encode each row's `box`. Rows of one image that cut the same pixels are encoded once."""
+    boxes, by_hash = cuts.columns["box"], {image.hash: image for image in images}
     # Outwards, so that rounding never leaves a box with no width.
-    edges = np.hstack([np.floor(columns["box"][:, :2]), np.ceil(columns["box"][:, 2:])])
-    by_image = np.split(edges, np.cumsum(list(counts.values()))[:-1])
-    cuts = {
-        key: np.unique(boxes, axis=0, return_inverse=True)
-        for key, boxes in zip(counts, by_image, strict=True)
-        if len(boxes)
-    }
+    edges = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])])
+    by_image = np.split(edges, np.cumsum(list(cuts.rows.values()))[:-1])
+    items = [
+        Item(key, hash_inputs(key, own), len(_distinct(own)[0]), (by_hash[key], own))
+        for key, own in zip(cuts.rows, by_image, strict=True)
+    ]
+    provenance = _provenance(target, encoder, settings, cuts.source)
+    job = _Encoding(root, encoder, settings)
+    extractor.fill(target, provenance, job, items, cuts.columns, cuts.labels, len(edges))
 
-    def crops(image: Image) -> list[np.ndarray]:
-        whole = load_image(root, image)
-        return [encoder.resize(whole.crop(tuple(box))) for box in cuts[image.hash][0].tolist()]
 
-    def features() -> Iterator[np.ndarray]:
-        wanted = [image for image in images if image.hash in cuts]
-        vectors = chain.from_iterable(_encode(target, wanted, crops, encoder, settings))
-        for boxes, places in cuts.values():
-            yield np.stack([*islice(vectors, len(boxes))])[places.ravel()]
-        next(vectors, None)  # lets the progress bar and the loader's threads finish
-
-    provenance = _provenance(target, encoder, settings, source)
-    write_store(target, provenance, counts, encoder.width, features(), columns, labels)
+def _distinct(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Boxes that cut the same pixels are encoded once: those, and which of them each box is."""
+    boxes, places = np.unique(edges, axis=0, return_inverse=True)
+    return boxes, places.ravel()
 
 
 def _provenance(
@@ -166,16 +198,3 @@ def _provenance(
     ).with_settings(
         source.provenance if source else None, runtime=encoder.runtime, **{section: settings}
     )
-
-
-def _encode(
-    target: Path,
-    images: list[Image],
-    views: Callable[[Image], list[np.ndarray]],
-    encoder: Encoder,
-    settings: EncoderSettings,
-) -> Iterator[np.ndarray]:
-    loaded = prefetched(views, images, settings.batch_size)
-    stream = chain.from_iterable(tqdm(loaded, f"encode {target.stem}", len(images)))
-    for batch in batched(stream, settings.batch_size):
-        yield encoder.encode(batch)

@@ -4,28 +4,42 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
-from tqdm import tqdm
 
 from vstory.core.batching import batched
 from vstory.core.files import hash_text
 from vstory.core.hardware import Hardware
-from vstory.store.layout import Provenance
-from vstory.store.writer import write_store
+from vstory.pipeline.extraction import DIRECT, Extractor
+from vstory.pipeline.jobs import Item, Job, Result, Shard
+from vstory.store.layout import VALUES, Provenance
 from vstory.text.bert import LAYER, Bert
 from vstory.text.settings import BertSettings
 
 
+class _Embedding(Job):
+    def __init__(self, bert: Bert, settings: BertSettings, hardware: Hardware) -> None:
+        self.model, self._hardware = bert, hardware
+        self.batch_size = settings.batch_size
+        self.empty = {VALUES: np.empty((0, bert.width), np.float16)}
+
+    def load(self, item: Item) -> str:
+        return item.content
+
+    def compute(self, items: Shard, loaded: Iterator[str]) -> Iterator[Result]:
+        for batch in batched(loaded, self.batch_size):
+            with self._hardware.autocast():
+                vectors = self.model.embed(batch)
+            yield from (Result({VALUES: vector}) for vector in vectors.cpu().numpy()[:, None])
+
+
 def store_texts(
-    target: Path, texts: Iterable[str], bert: Bert, settings: BertSettings, hardware: Hardware
+    target: Path,
+    texts: Iterable[str],
+    bert: Bert,
+    settings: BertSettings,
+    hardware: Hardware,
+    extractor: Extractor = DIRECT,
 ) -> None:
     ordered = sorted(set(texts), key=lambda text: (len(text), text))  # little padding
-
-    def vectors() -> Iterator[np.ndarray]:
-        for batch in batched(tqdm(ordered, f"embed {target.stem}"), settings.batch_size):
-            with hardware.autocast():
-                embedded = bert.embed(batch)
-            yield embedded.cpu().numpy()
-
     provenance = Provenance(
         kind=target.stem,
         model=settings.model,
@@ -33,4 +47,5 @@ def store_texts(
         layer=LAYER,
         preprocessing="each text alone",
     )
-    write_store(target, provenance, {hash_text(t): 1 for t in ordered}, bert.width, vectors())
+    items = [Item(key := hash_text(text), key, 1, text) for text in ordered]
+    extractor.fill(target, provenance, _Embedding(bert, settings, hardware), items, rows=len(items))

@@ -1,7 +1,8 @@
 """What a store's file holds.
 
 `keys` names each item and `offsets` gives its rows. Every column is one flat, contiguous array
-with those rows: `values` holds fp16 features, and others hold boxes, scores or labels.
+with those rows: `values` holds fp16 features, and others hold boxes, scores or labels. A store
+may have `inputs`: for each item, a hash of what it was made from, by which a later run reuses it.
 """
 
 import json
@@ -10,7 +11,7 @@ from typing import Self
 from pydantic import BaseModel, ConfigDict
 
 VERSION = 1
-VALUES = "values"
+VALUES, INPUTS = "values", "inputs"
 
 
 class Provenance(BaseModel):

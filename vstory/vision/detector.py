@@ -12,6 +12,7 @@ from vstory.core.errors import InputError
 from vstory.core.hardware import Hardware
 from vstory.core.hub import loading
 from vstory.core.pretrained import fingerprint, load_transformer
+from vstory.core.reloading import Reloaded
 from vstory.vision.settings import DetectSettings
 
 
@@ -30,7 +31,7 @@ class Detector(Protocol):
         """The candidates in each image. All images of a call have one size."""
 
 
-class TransformersDetector:
+class TransformersDetector(Reloaded):
     def __init__(self, settings: DetectSettings, hardware: Hardware) -> None:
         self._settings, self._hardware = settings, hardware
         model = load_transformer(AutoModelForObjectDetection, "detect.model", settings.model)

@@ -12,14 +12,16 @@ from torch import Tensor
 from vstory.core.errors import InputError
 from vstory.core.hardware import Hardware
 from vstory.core.hub import loading
+from vstory.core.linear import freeze_linears
 from vstory.core.pretrained import fingerprint, load_transformer
+from vstory.core.reloading import Reloaded
 from vstory.core.settings import RuntimeSettings
 from vstory.vision.settings import CnnSettings, SwinSettings
 
 _GRID_STRIDE, _GRID_INPUT = 16, 224
 
 
-class Encoder:
+class Encoder(Reloaded):
     """Stretches each image to a square, since a centre crop would cut people off."""
 
     layer: str
@@ -34,6 +36,7 @@ class Encoder:
         self.runtime = RuntimeSettings.model_validate({"precision": hardware.precision})
         self._size, self._hardware = size, hardware
         self._model = model.eval().to(hardware.device, memory_format=torch.channels_last)
+        freeze_linears(self._model)
         self._mean, self._std = (torch.tensor(x, device=hardware.device) * 255 for x in (mean, std))
 
     def resize(self, image: PIL.Image.Image) -> np.ndarray:

@@ -11,6 +11,7 @@ import PIL.Image
 from vstory.core.boxes import Box
 from vstory.core.errors import InputError
 from vstory.core.files import hash_file, hash_text
+from vstory.core.reloading import Reloaded
 from vstory.vision.face_pack import CUDA, choose_provider, load_pack
 from vstory.vision.settings import FaceSettings
 
@@ -37,7 +38,7 @@ class FaceModel(Protocol):
         """The faces in an RGB image. A box may reach over the image's edge."""
 
 
-class InsightFaceModel:
+class InsightFaceModel(Reloaded):
     def __init__(self, settings: FaceSettings, device: str) -> None:
         self.settings = settings
         self._pack = load_pack(settings, choose_provider(device))
@@ -52,8 +53,9 @@ class InsightFaceModel:
             )
         for model in models:
             model.session.disable_fallback()
+        self.device = "cuda" if on_gpu else "cpu"
         reason = " (onnxruntime found no GPU)" if device == "auto" and not on_gpu else ""
-        log.info("Finding faces on %s%s.", "cuda" if on_gpu else "cpu", reason)
+        log.info("Finding faces on %s%s.", self.device, reason)
         self.name = Path(self._pack.model_dir).name
         files = sorted(hash_file(Path(model.model_file)) for model in models)
         self.weights = hash_text("".join(files))[:16]

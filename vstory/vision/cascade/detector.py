@@ -12,8 +12,10 @@ from torch import Tensor
 
 from vstory.core.boxes import Box
 from vstory.core.errors import InputError
+from vstory.core.files import hash_text
 from vstory.core.hardware import Hardware
 from vstory.core.pretrained import fingerprint
+from vstory.core.reloading import Reloaded
 from vstory.vision.cascade.checkpoint_file import check_mmdet, checkpoint_path, shipped_configs
 from vstory.vision.cascade.config import build_model, build_preprocessing, class_names, read_config
 from vstory.vision.cascade.operators import import_mmdet
@@ -24,7 +26,7 @@ from vstory.vision.settings import DetectSettings
 Features = Callable[[Tensor], Sequence[Tensor]]
 
 
-class MmdetDetector:
+class MmdetDetector(Reloaded):
     def __init__(self, settings: DetectSettings, hardware: Hardware) -> None:
         self._settings = settings
         check_mmdet(settings)
@@ -32,6 +34,7 @@ class MmdetDetector:
         checkpoint = read_checkpoint(checkpoint_path(settings))
         with _building(settings), redirect_stdout(sys.stderr):  # mmengine logs to standard output
             config = read_config(settings, checkpoint)
+            self.config_hash = hash_text(repr(config))
             model = build_model(config)
             self._preprocess = build_preprocessing(config, settings)
             load_weights(model, checkpoint)

@@ -10,6 +10,7 @@ from transformers import AutoModel
 from vstory.core.boxes import Box
 from vstory.core.hardware import Hardware
 from vstory.core.pretrained import fingerprint, load_transformer
+from vstory.core.reloading import Reloaded
 from vstory.vision.faces import Face
 
 _PATCHES, _FEWEST_ROWS, _MOST_ROWS = 196, 8, 24
@@ -35,7 +36,7 @@ class Look:
         return self.face.embedding if self.face else None
 
 
-class LookEncoder:
+class LookEncoder(Reloaded):
     def __init__(self, name: str, hardware: Hardware) -> None:
         model = load_transformer(AutoModel, "track.model", name)
         self.weights, self._patch = fingerprint(model), model.config.patch_size
