@@ -56,6 +56,8 @@ stages:
              vstory/vision/detector.py, vstory/vision/cascade, vstory/vision/checkpoints.py,
              vstory/pipeline/given.py, vstory/vision/assignment.py, vstory/vision/settings.py,
              vstory/corpus/image_files.py, vstory/corpus/records.py, vstory/corpus/stored.py,
+             vstory/pipeline/extraction.py, vstory/pipeline/jobs.py, vstory/pipeline/cluster.py,
+             vstory/pipeline/sources.py,
              vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
       params: [detect, corpus.dir, runtime]
       outs: [data/detect.h5]
@@ -70,6 +72,8 @@ stages:
              vstory/vision/faces.py, vstory/vision/face_pack.py, vstory/pipeline/persons.py,
              vstory/pipeline/given.py, vstory/vision/assignment.py, vstory/vision/settings.py,
              vstory/corpus/image_files.py, vstory/corpus/records.py, vstory/corpus/stored.py,
+             vstory/pipeline/extraction.py, vstory/pipeline/jobs.py, vstory/pipeline/cluster.py,
+             vstory/pipeline/sources.py,
              vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
       params: [faces, corpus.dir, runtime]
       outs: [data/faces.h5]
@@ -83,8 +87,11 @@ stages:
              stages/track.py, vstory/core, vstory/corpus, vstory/store, vstory/vision/tracking,
              vstory/pipeline/tracking.py, vstory/pipeline/slot_stores.py, vstory/pipeline/labels.py,
              vstory/pipeline/persons.py, vstory/pipeline/sheets.py, vstory/report/contact_sheet.py,
+             vstory/report/colours.py,
              vstory/vision/faces.py, vstory/vision/face_pack.py, vstory/vision/assignment.py,
              vstory/vision/settings.py,
+             vstory/pipeline/extraction.py, vstory/pipeline/jobs.py, vstory/pipeline/cluster.py,
+             vstory/pipeline/sources.py,
              vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
       params: [track, faces, corpus.dir, runtime]
       outs: [data/tracks/appearances.json, data/features/cast.h5, results/cast]
@@ -99,6 +106,8 @@ stages:
              vstory/vision/encoders.py, vstory/vision/regions.py, vstory/pipeline/persons.py,
              vstory/vision/settings.py,
              vstory/corpus/image_files.py, vstory/corpus/records.py, vstory/corpus/stored.py,
+             vstory/pipeline/extraction.py, vstory/pipeline/jobs.py, vstory/pipeline/cluster.py,
+             vstory/pipeline/sources.py,
              vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
       params: ["${item.section}", corpus.dir, runtime]
       outs: ["data/features/${key}.h5"]
@@ -112,6 +121,8 @@ stages:
              stages/embed_text.py, vstory/core, vstory/store, vstory/pipeline/text_vectors.py,
              vstory/text/bert.py, vstory/text/settings.py,
              vstory/corpus/records.py, vstory/corpus/stored.py,
+             vstory/pipeline/extraction.py, vstory/pipeline/jobs.py, vstory/pipeline/cluster.py,
+             vstory/pipeline/sources.py,
              vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
       params: [bert, runtime]
       outs: [data/features/words.h5, data/features/sentences.h5]
@@ -122,12 +133,13 @@ stages:
       desc: Measure how well each feature tells characters apart.
       cmd: python -m stages.probe
       deps: [data/corpus, data/features/regions.h5, "${item.after}",
-             stages/probe.py, vstory/pipeline/probing.py, vstory/report,
+             stages/probe.py, vstory/pipeline/probing.py,
+             vstory/report/probe.py, vstory/report/panels.py, vstory/report/tables.py,
              vstory/vision/assignment.py, vstory/vision/regions.py,
              vstory/core, vstory/corpus, vstory/metrics, vstory/store, vstory/text,
              vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
       params: [stores]
-      outs: [results/probe.json, results/probe.md]
+      outs: [results/probe.json, results/probe.md, data/insights/probe.json]
 
   plan:
     foreach: ${runs}
@@ -144,12 +156,12 @@ stages:
     matrix: {run: "${runs}", seed: "${seeds}"}
     cmd: python -m stages.train ${item.run} ${item.seed}
     deps: ["data/plans/${item.run}.json",
-           stages/train.py, vstory/training, vstory/models/bundle.py,
+           stages/train.py, vstory/pipeline/training.py, vstory/training, vstory/models/bundle.py,
            vstory/pipeline/plans.py, vstory/pipeline/sources.py,
            vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py,
-           vstory/core/hardware.py, vstory/corpus/settings.py]
+           vstory/core, vstory/corpus/settings.py]
     params: [runtime]
-    outs: ["data/models/${key}", "results/curves/${key}.csv"]
+    outs: ["data/models/${key}", "results/curves/${key}.csv", "results/steps/${key}.csv"]
 
   generate:
     desc: Write a story for every test sequence.
@@ -158,10 +170,11 @@ stages:
     deps: ["data/models/${key}", "data/plans/${item.run}.json", "${stages.tracks.after}",
            stages/generate.py, vstory/core, vstory/corpus, vstory/text,
            vstory/pipeline/generation.py, vstory/models/bundle.py,
+           vstory/pipeline/insights.py, vstory/report/insights.py,
            vstory/pipeline/plans.py, vstory/pipeline/sources.py,
            vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
     params: [decode, corpus.dir, runtime]
-    outs: ["results/stories/${key}.jsonl"]
+    outs: ["results/stories/${key}.jsonl", "data/insights/${key}.json"]
 
   score:
     desc: Score the stories, with the right images and with the wrong ones.
@@ -180,12 +193,13 @@ stages:
       desc: Find an LSTM's nearest sentences and words, and its word probabilities by beam size.
       cmd: python -m stages.analyse ${item}
       deps: ["data/models/${item}-${seeds[0]}", "data/plans/${item}.json",
-             stages/analyse.py, vstory/pipeline/analysis.py, vstory/report,
+             stages/analyse.py, vstory/pipeline/analysis.py, vstory/report/analyses.py,
+             vstory/report/embedding.py, vstory/report/panels.py, vstory/report/tables.py,
              vstory/core, vstory/corpus, vstory/metrics, vstory/models, vstory/text,
              vstory/pipeline/plans.py, vstory/pipeline/sources.py,
              vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
       params: [seeds, decode, runtime]
-      outs: ["results/analyses/${item}"]
+      outs: ["results/analyses/${item}", "data/insights/${item}.analyses.json"]
 
   controls:
     desc: Score a constant story, a held-out one, and CM's floors.
@@ -197,16 +211,29 @@ stages:
     params: [score, stages.track]
     outs: [data/controls.json]
 
+  thumbnails:
+    desc: Shrink the test images for the report page.
+    cmd: python -m stages.thumbnails
+    deps: [data/corpus/images.jsonl, data/corpus/sequences.jsonl,
+           stages/thumbnails.py, vstory/core, vstory/report/thumbnails.py, vstory/report/embedding.py,
+           vstory/corpus/image_files.py, vstory/corpus/records.py, vstory/corpus/stored.py,
+           vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
+    params: [corpus.dir]
+    outs: [data/thumbnails.jsonl]
+
   report:
-    desc: Gather the scores into tables.
+    desc: Gather the scores into tables, and everything into one page.
     cmd: python -m stages.report
-    deps: [data/scores, data/controls.json,
-           stages/report.py, vstory/report,
+    deps: [data/scores, data/controls.json, data/corpus, data/insights, data/thumbnails.jsonl,
+           results/stories, results/curves, results/steps, "${stages.tracks.after}",
+           stages/report.py, vstory/pipeline/reporting.py, vstory/report,
            vstory/core, vstory/corpus, vstory/metrics, vstory/text,
            vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
-    params: [runs, seeds, score, analyses]  # so that a change of analyses is validated
-    outs: [results/scores.json, results/table.txt, results/table.md, results/table.csv,
-           results/table.tex, results/papers.md, results/papers.tex]
+    params: [runs, seeds, score, stages.track, stages.probe, stages.analyse,
+             analyses]  # so that a change of analyses is validated
+    outs: [results/report.html, results/scores.json, results/plots, results/table.txt,
+           results/table.md, results/table.csv, results/table.tex, results/papers.md,
+           results/papers.tex]
     metrics:
       - results/metrics.json: {cache: false}
 
@@ -216,3 +243,11 @@ plots:
       x: step
       y: [train_loss, val_loss]
       y_label: loss
+  - results/steps:
+      template: linear
+      x: step
+      y: train_loss
+  - results/plots:
+      template: bar_horizontal
+      x: score
+      y: system

@@ -13,6 +13,7 @@ from vstory.pipeline.analysis import analyse
 from vstory.pipeline.entry import stage
 from vstory.pipeline.plans import Plan
 from vstory.report.analyses import write_analyses
+from vstory.report.panels import write_panels
 
 with stage() as params:
     run, seed = sys.argv[1], params.read("seeds", list[int])[0]
@@ -26,4 +27,5 @@ with stage() as params:
         params.read("decode", DecodeSettings),
         choose_hardware(runtime).device,
     )
-    write_analyses(paths.RESULTS / "analyses" / run, analyses)
+    panels = write_analyses(paths.RESULTS / "analyses" / run, analyses)
+    write_panels(paths.analysis_panels(run), panels)

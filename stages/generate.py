@@ -14,7 +14,9 @@ from vstory.models.settings import DecodeSettings
 from vstory.pipeline import paths
 from vstory.pipeline.entry import stage
 from vstory.pipeline.generation import features_for_writing, write_stories
+from vstory.pipeline.insights import look_inside
 from vstory.pipeline.plans import Plan
+from vstory.report.insights import write_insight
 
 with stage() as params:
     run, seed = sys.argv[1], int(sys.argv[2])
@@ -26,13 +28,13 @@ with stage() as params:
         told = list(read_tracks(paths.TRACKS, corpus.sequences_in("test")).values())
     root = Path(params.read("corpus.dir", str))
     features = features_for_writing(plan.open_stores(), root, corpus.images, told)
-    stories = write_stories(
+    model, sequences = (
         load_bundle(paths.bundle(run, seed), features).model,
-        features,
         image_keys(corpus, "test"),
-        decode,
-        choose_hardware(runtime).device,
     )
+    device = choose_hardware(runtime).device
+    stories = write_stories(model, features, sequences, decode, device)
+    write_insight(paths.insight(run, seed), look_inside(model, features, sequences, decode, device))
     lines = (
         {"id": sequence, "passages": story.passages}
         | ({"names": story.names} if story.names else {})

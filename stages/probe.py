@@ -7,6 +7,7 @@ from vstory.corpus.stored import IMAGES, SEQUENCES
 from vstory.pipeline import paths
 from vstory.pipeline.entry import stage
 from vstory.pipeline.probing import measure_features
+from vstory.report.panels import write_panels
 from vstory.report.probe import write_probe
 from vstory.store.reader import Store
 
@@ -19,4 +20,6 @@ with stage() as params:
         Store(paths.store("regions")),
         Store(paths.store("insightface")) if has_faces else None,
     )
-    print(write_probe(paths.PROBE, probe))
+    panel = write_probe(paths.PROBE, probe)
+    write_panels(paths.PROBE_PANEL, [panel])
+    print(panel.as_markdown("#"))

@@ -48,7 +48,8 @@ def results(folder, references=2, sequences=8, names=("seeing", "blind"), **sett
             scoring.score_run(run, write_lines(folder / "s.jsonl", lines), corpus, score),
         )
         runs[run].append(read_scores(folder / "s.json"))
-    table = write_results(folder, runs, scoring.score_controls(corpus, score), 500)
+    write_results(folder, runs, scoring.score_controls(corpus, score), 500)
+    table = (folder / "table.txt").read_text()
     return table, *(
         json.loads((folder / f"{name}.json").read_text()) for name in ("metrics", "scores")
     )

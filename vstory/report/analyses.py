@@ -1,7 +1,8 @@
 """An LSTM storyteller's analyses on disk: the BERT-hLSTMs paper's Tables 2 and 3, and Figure 4."""
 
-from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+import io
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
 from itertools import accumulate
 from pathlib import Path
 
@@ -9,6 +10,8 @@ from matplotlib.figure import Figure
 
 from vstory.core.errors import counted
 from vstory.core.files import atomic, write_json, write_text
+from vstory.report.embedding import data_url
+from vstory.report.panels import Panel
 from vstory.report.tables import escape_markdown
 
 VERSION = 1
@@ -53,44 +56,49 @@ class Analyses:
     beams: list[Beam]
 
 
-def write_analyses(target: Path, analyses: Analyses) -> None:
+def write_analyses(target: Path, analyses: Analyses) -> list[Panel]:
+    """Write the folder, and give the same for the report page."""
+    figure = io.BytesIO()
+    draw_beams(analyses.beams).savefig(figure, format="png", dpi=120)
+    title = f"{analyses.run}, seed {analyses.seed}"
+    *nearest, beams = _panels(analyses)
+    parts = [
+        f"# {escape_markdown(title)}",
+        *(panel.as_markdown("##") for panel in (*nearest, beams)),
+        f"![Each word's probability, by beam size]({FIGURE})",
+    ]
     with atomic(target) as folder:
         write_json(folder / DATA, {"version": VERSION, **asdict(analyses)})
-        write_text(folder / PAGE, _page(analyses))
-        draw_beams(analyses.beams).savefig(folder / FIGURE, dpi=120)
+        write_text(folder / PAGE, "\n\n".join(parts) + "\n")
+        (folder / FIGURE).write_bytes(figure.getvalue())
+    panels = [*nearest, replace(beams, figure=data_url(figure.getvalue(), "image/png"))]
+    return [replace(panel, title=f"{panel.title}: {title}") for panel in panels]
 
 
-def _page(analyses: Analyses) -> str:
-    parts = [f"# {escape_markdown(analyses.run)}, seed {analyses.seed}"]
+def _panels(analyses: Analyses) -> Iterator[Panel]:
     for kind, found in (("sentences", analyses.sentences), ("words", analyses.words)):
+        rows = [
+            ["" if rank else each.query, neighbour.text, f"{neighbour.cosine:.3f}"]
+            for each in found
+            for rank, neighbour in enumerate(each.neighbours)
+        ]
         if found:
-            rows = (
-                ["" if rank else each.query, neighbour.text, f"{neighbour.cosine:.3f}"]
-                for each in found
-                for rank, neighbour in enumerate(each.neighbours)
-            )
-            parts += [f"## Nearest {kind}", _table(["query", "nearest", "cosine"], rows)]
-    stories = (
+            yield Panel(f"Nearest {kind}", ["query", "nearest", "cosine"], rows)
+    stories = [
         [
             str(beam.size),
             f"{beam.mean_probability:.3f}",
             " / ".join(" ".join(word.text for word in passage) for passage in beam.story),
         ]
         for beam in analyses.beams
-    )
-    parts += [
-        "## Word probabilities by beam size",
-        f"The mean is over the first {counted(len(analyses.sequences), 'test sequence')}. "
-        f"The story is that of sequence {escape_markdown(analyses.sequences[0])}.",
-        _table(["beam", "mean probability", "story"], stories),
-        f"![Each word's probability, by beam size]({FIGURE})",
     ]
-    return "\n\n".join(parts) + "\n"
-
-
-def _table(header: list[str], rows: Iterable[list[str]]) -> str:
-    lines = [header, [":--"] * len(header), *(map(escape_markdown, row) for row in rows)]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    note = (
+        f"The mean is over the first {counted(len(analyses.sequences), 'test sequence')}. "
+        f"The story is that of sequence {analyses.sequences[0]}."
+    )
+    yield Panel(
+        "Word probabilities by beam size", ["beam", "mean probability", "story"], stories, [note]
+    )
 
 
 def draw_beams(beams: list[Beam]) -> Figure:

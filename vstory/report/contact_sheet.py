@@ -8,10 +8,8 @@ import PIL.Image
 from PIL import ImageDraw, ImageFont
 
 from vstory.corpus.records import Sequence
+from vstory.report.colours import BYSTANDER, CHARACTERS
 
-# Okabe and Ito's, which stay apart for colour-blind readers.
-_COLOURS = ("#E69F00", "#56B4E9", "#009E73", "#D55E00", "#CC79A7", "#0072B2", "#F0E442")
-_BYSTANDER = "#999999"
 _COLUMN, _FRAME, _ROW, _MARGIN, _GAP = 300, 220, 120, 130, 6
 
 
@@ -27,7 +25,7 @@ def draw_sheet(images: Iterable[PIL.Image.Image], sequence: Sequence) -> PIL.Ima
     people = sequence.appearances.people if sequence.appearances else ()
     names = {character.id: character.name for character in sequence.characters}
     main = list(dict.fromkeys(p.character for image in people for p in image if p.main))
-    colours = dict(zip(main, cycle(_COLOURS)))
+    colours = dict(zip(main, cycle(CHARACTERS)))
     size = (_MARGIN + _COLUMN * len(sequence.images), _FRAME + _ROW * len(main) + _GAP)
     sheet = PIL.Image.new("RGB", size, "white")
     pen = ImageDraw.Draw(sheet)
@@ -47,7 +45,7 @@ def draw_sheet(images: Iterable[PIL.Image.Image], sequence: Sequence) -> PIL.Ima
             box = person.box and person.box.clip(*image.size)
             if not box or not box.nonempty:
                 continue
-            colour = colours[person.character] if person.main else _BYSTANDER
+            colour = colours[person.character] if person.main else BYSTANDER
             marks.rectangle([edge * scale for edge in box], outline=colour, width=3)
             corner, text = (box.left * scale + 3, box.top * scale + 1), label(person.character)
             marks.rectangle(marks.textbbox(corner, text, _font()), colour)

@@ -18,7 +18,11 @@ def picture_url(
     small.thumbnail((longest_edge, longest_edge))
     small.info.clear()
     small.save(file, kind, quality=quality)
-    return f"data:image/{kind};base64,{base64.b64encode(file.getvalue()).decode()}"
+    return data_url(file.getvalue(), f"image/{kind}")
+
+
+def data_url(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
 def json_in_script(value: Any) -> str:

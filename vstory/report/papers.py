@@ -75,13 +75,17 @@ TABLES = (
 )
 
 
-def write_paper_tables(folder: Path, results: Table) -> None:
-    """Each table that has any of the runs, in `papers.md` and `papers.tex`."""
-    tables = {
+def paper_tables(results: Table) -> dict[str, Table]:
+    """Each table that has any of the runs, by its title."""
+    return {
         paper.title: _beside(paper, results)
         for paper in TABLES
         if paper.rows.keys() & results.rows.keys()
     }
+
+
+def write_paper_tables(folder: Path, results: Table) -> None:
+    tables = paper_tables(results)
     markdown = (f"## {title}\n\n{as_markdown(table)}" for title, table in tables.items())
     write_text(folder / "papers.md", "\n".join(["# The papers' tables\n", *markdown]))
     write_text(folder / "papers.tex", "\n".join(f"% {t}\n{as_latex(x)}" for t, x in tables.items()))

@@ -6,7 +6,7 @@ from pathlib import Path
 from vstory.core.errors import counted
 from vstory.core.files import write_json, write_text
 from vstory.corpus.records import SYNTHETIC
-from vstory.report.tables import escape_markdown
+from vstory.report.panels import Panel
 
 VERSION = 1
 
@@ -53,8 +53,8 @@ class Probe:
     features: dict[str, Separation]
 
 
-def write_probe(path: Path, probe: Probe) -> str:
-    """Write the JSON file and a Markdown page beside it, and return the page."""
+def write_probe(path: Path, probe: Probe) -> Panel:
+    """Write the JSON file and a Markdown page beside it, and give the same for the report page."""
     features = {
         name: {
             "model": each.model,
@@ -65,15 +65,7 @@ def write_probe(path: Path, probe: Probe) -> str:
         for name, each in probe.features.items()
     }
     write_json(path, {"version": VERSION, **asdict(probe), "features": features})
-    page = "\n\n".join(
-        ["# Character features", _table(probe), *map(escape_markdown, _notes(probe))]
-    )
-    write_text(path.with_suffix(".md"), page + "\n")
-    return page
-
-
-def _table(probe: Probe) -> str:
-    rows = (
+    rows = [
         [
             name,
             *("-" if figure is None else f"{figure:.2f}" for figure in each.figures().values()),
@@ -81,9 +73,10 @@ def _table(probe: Probe) -> str:
             *(f"{figure:.2f}" for figure in _PUBLISHED[name]),
         ]
         for name, each in probe.features.items()
-    )
-    lines = [_HEADINGS, [":--", *["--:"] * (len(_HEADINGS) - 1)], *rows]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    ]
+    panel = Panel("Character features", list(_HEADINGS), rows, _notes(probe), holds_figures=True)
+    write_text(path.with_suffix(".md"), panel.as_markdown("#") + "\n")
+    return panel
 
 
 def _notes(probe: Probe) -> list[str]:

@@ -1,13 +1,13 @@
 """The pipeline's results: every run beside its controls."""
 
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
 import numpy as np
 
 from vstory.core.errors import InputError
-from vstory.core.files import write_json, write_text
+from vstory.core.files import atomic, write_json, write_text
 from vstory.metrics import bleu, controls
 from vstory.metrics.catalogue import HEADLINE, Metric, Statistics, catalogue
 from vstory.metrics.scores import Scores
@@ -19,18 +19,25 @@ from vstory.report.tables import MARK, Table, as_csv, as_latex, as_markdown, as_
 VERSION = 1
 
 _DECIMALS = 4
+_PLOTTED = {"bleu_4", "meteor", "cider", "cm", "cm_strict", "cm_tracked"}
+
+
+@dataclass(frozen=True)
+class Results:
+    table: Table
+    tests: dict[str, dict[str, dict[str, Difference]]]  # by run, the row it meets, and metric
 
 
 def write_results(
     folder: Path, runs: dict[str, list[Scores]], shared: Scores, resamples: int
-) -> str:
-    """Write the metrics, the tests and the tables, and return the table as text."""
+) -> Results:
+    """Write the metrics, the tests, the tables and the plots' data."""
     metrics = catalogue(shared.protocol) | {MEAN_BLEU: Metric("mean B", "bleu", _mean_bleu)}
     summary = Summary(_rows(runs, shared), metrics, shared.clusters, resamples)
     against_controls = {
         run: {
             c: summary.compare(run, c)
-            for c in (_swapped(run), *controls.FLOORS)
+            for c in (wrong_images_row(run), *controls.FLOORS)
             if c in summary.estimates
         }
         for run in runs
@@ -93,14 +100,28 @@ def write_results(
             or row in runs
         },
     )
-    return as_text(table)
+    _write_plots(folder / "plots", table)
+    return Results(table, tests)
+
+
+def _write_plots(target: Path, table: Table) -> None:
+    """A file per metric, since `dvc plots` fails on a column that only some data sets give."""
+    with atomic(target) as folder:
+        folder.mkdir()
+        for metric in table.headings.keys() & _PLOTTED:
+            rows = [
+                {"system": row, "score": round(estimates[metric].value, _DECIMALS)}
+                for row, estimates in table.rows.items()
+                if metric in estimates and not row.startswith(controls.WRONG_IMAGES)
+            ]
+            write_json(folder / f"{metric}.json", rows)
 
 
 def _mean_bleu(sums: np.ndarray) -> np.ndarray:
     return np.mean([bleu.value(size, sums) for size in (1, 2, 3, 4)], axis=0)
 
 
-def _swapped(run: str) -> str:
+def wrong_images_row(run: str) -> str:
     return f"{controls.WRONG_IMAGES}_{run}"
 
 
@@ -114,5 +135,5 @@ def _rows(runs: dict[str, list[Scores]], shared: Scores) -> dict[str, list[Stati
     rows = {run: [seed.statistics[run] for seed in seeds] for run, seeds in runs.items()}
     for run, seeds in runs.items():
         if controls.WRONG_IMAGES in seeds[0].statistics:
-            rows[_swapped(run)] = [seed.statistics[controls.WRONG_IMAGES] for seed in seeds]
+            rows[wrong_images_row(run)] = [seed.statistics[controls.WRONG_IMAGES] for seed in seeds]
     return rows | {name: [statistics] for name, statistics in shared.statistics.items()}

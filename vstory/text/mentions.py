@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from vstory.text import lexicon
 from vstory.text.lexicon import Sex
@@ -14,10 +15,20 @@ _LINKS = {",", "is", "was", "as"}
 
 
 @dataclass(frozen=True)
+class Span:
+    """The tokens of a passage that refer to someone."""
+
+    start: int
+    length: int
+    people: tuple[str, ...]
+
+
+@dataclass(frozen=True)
 class Mentions:
     singly: list[set[str]]  # per passage
     together: list[set[str]]  # by a plural, such as "they"
     listed: frozenset[str]  # placeholders and the data set's characters, as against invented people
+    spans: list[list[Span]] = field(default_factory=list)  # per passage
 
     def passages(self, plurals: bool = True, listed_only: bool = False) -> list[set[str]]:
         pairs = zip(self.singly, self.together, strict=True)
@@ -35,14 +46,26 @@ class _Person:
     salience: float = 0
 
 
+class _Mention(NamedTuple):
+    start: int
+    length: int
+    people: Sequence[_Person]
+    is_plural: bool = False
+
+
 def find_mentions(passages: Sequence[str], characters: Sequence[str] = ()) -> Mentions:
     story = [sentences(passage) for passage in passages]
     reader = _Reader(NameFinder([s for passage in story for s in passage], characters))
-    read = [[reader.read(sentence) for sentence in passage] for passage in story]
+    read = [reader.read_passage(passage) for passage in story]
+    # Keys come last, since "a man" may yet turn out to be Tom.
     return Mentions(
-        [{person.key for singly, _ in passage for person in singly} for passage in read],
-        [{person.key for _, together in passage for person in together} for passage in read],
+        [{p.key for m in passage if not m.is_plural for p in m.people} for passage in read],
+        [{p.key for m in passage if m.is_plural for p in m.people} for passage in read],
         frozenset(person.key for person in reader.people.values() if person.listed),
+        [
+            [Span(m.start, m.length, tuple(p.key for p in m.people)) for m in passage if m.people]
+            for passage in read
+        ],
     )
 
 
@@ -55,23 +78,29 @@ class _Reader:
         self._group: list[_Person] = []  # whom "they" stands for
         self._company: list[_Person] = []  # those last mentioned in one sentence
         self._here: list[_Person] = []  # mentioned in this sentence
-        self._together: list[_Person] = []
+        self._found: list[_Mention] = []  # in this sentence
         self._listing: list[_Person] = []  # "Tom, Ann and Eve"
         self._subject: _Person | None = None  # of this clause
         self._last: tuple[int, _Person] | None = None  # where the last mention ended
 
-    def read(self, sentence: list[str]) -> tuple[list[_Person], list[_Person]]:
-        """Those whom the sentence mentions singly, and those whom it mentions together."""
+    def read_passage(self, passage: list[list[str]]) -> list[_Mention]:
+        found, start = [], 0
+        for sentence in passage:
+            found += [each._replace(start=start + each.start) for each in self._read(sentence)]
+            start += len(sentence)
+        return found
+
+    def _read(self, sentence: list[str]) -> list[_Mention]:
         for person in self.people.values():
             person.salience /= 2
-        self._here, self._together, self._subject, self._last = [], [], None, None
+        self._here, self._found, self._subject, self._last = [], [], None, None
         words = [token.lower() for token in sentence]
         place = 0
         while place < len(words):
             place += self._read_at(sentence, words, place)
         if company := self._new_company():
             self._group, self._company = [], company
-        return self._here, self._together
+        return self._found
 
     def _new_company(self) -> list[_Person]:
         """This sentence's people, if they are several and not just the group."""
@@ -86,7 +115,7 @@ class _Reader:
         if word in lexicon.PRONOUNS:
             self._mention(self._pronoun(word, words[place + 1 : place + 2]), words, place, 1)
         elif word in lexicon.PLURAL_PRONOUNS or self._is_plural_phrase(words, place):
-            self._together += self._plural(word)
+            self._found.append(_Mention(place, 1, self._plural(word), is_plural=True))
         elif word in lexicon.PERSON_NOUNS:
             self._noun_phrase(sentence, words, place)
         elif _is_other_people(word):
@@ -108,6 +137,7 @@ class _Reader:
         if "and" in link and len(set(self._listing)) > 1:
             self._group = self._listing
         self._here.append(person)
+        self._found.append(_Mention(place, length, [person]))
         self._last = place + length, person
 
     def _new(self, key: str, sex: Sex | None) -> _Person:

@@ -1,0 +1,4 @@
+"""Okabe and Ito's colours, which stay apart for colour-blind readers."""
+
+CHARACTERS = ("#E69F00", "#56B4E9", "#009E73", "#D55E00", "#CC79A7", "#0072B2", "#F0E442")
+BYSTANDER = "#999999"

@@ -1,0 +1,36 @@
+"""An analysis as a titled table with notes: the same in its Markdown file and in the report."""
+
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+
+from vstory.core.files import require_version, write_json
+from vstory.core.reading import read_json
+from vstory.report.tables import escape_markdown
+
+VERSION = 1
+
+
+@dataclass(frozen=True)
+class Panel:
+    title: str
+    header: list[str]
+    rows: list[list[str]]
+    notes: list[str] = field(default_factory=list)
+    holds_figures: bool = False  # in all columns but the first, which are then set flush right
+    figure: str | None = None  # a data: URL
+
+    def as_markdown(self, level: str) -> str:
+        rule = [":--", *["--:" if self.holds_figures else ":--"] * (len(self.header) - 1)]
+        lines = [self.header, rule, *(map(escape_markdown, row) for row in self.rows)]
+        table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        return "\n\n".join([f"{level} {self.title}", table, *map(escape_markdown, self.notes)])
+
+
+def write_panels(path: Path, panels: list[Panel]) -> None:
+    write_json(path, {"version": VERSION, "panels": list(map(asdict, panels))})
+
+
+def read_panels(path: Path) -> list[Panel]:
+    document = read_json(path)
+    require_version(path, document.get("version"), VERSION)
+    return [Panel(**panel) for panel in document["panels"]]
