@@ -22,7 +22,7 @@ lint: install
 	$(VENV)/bin/lint-imports
 
 bench: install
-	$(VENV)/bin/python -m benchmarks.run
+	$(VENV)/bin/python -m benchmarks.run $(ARGS)
 
 install: $(VENV)/installed
 

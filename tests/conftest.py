@@ -13,6 +13,10 @@ settings.load_profile("quick")
 ROOT = Path(__file__).parents[1]
 
 
+def pytest_addoption(parser):
+    parser.addoption("--kills", type=int, help="run the long form of the fault tests")
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = ROOT.parent / "shared" / "data"

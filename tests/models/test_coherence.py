@@ -101,3 +101,13 @@ def test_alpha_weighs_the_coherence_loss(stores):
     losses = {name: loss.item() for name, loss in model(features.batch(STORIES)).items()}
     assert losses["coherence"] > 0
     assert losses["loss"] == pytest.approx(losses["xent"] + 0.5 * losses["coherence"])
+
+
+def test_the_reports_matrix_is_the_one_that_the_loss_reads(stores):
+    model, features = build("vcl", stores, vcl={"margin": 5})
+    batch = features.batch(STORIES[:1])
+    shown = model.similarities(batch.pictures)
+    order = shuffled_order(3, np.random.default_rng(batch.pictures.seeds))
+    assert shown.shape == (3, 4)
+    assert coherence_loss(shown, order, 5).item() == pytest.approx(model(batch)["coherence"].item())
+    assert model.similarities(features.pictures([("h", "i")])) is None

@@ -103,3 +103,19 @@ def test_a_learnt_sentence_vector_is_the_same_alone_and_beside_a_longer_one(stor
     beside = model.sentence_vectors(["we sang", "a dog barked all night long", ""])
     torch.testing.assert_close(beside[:1], model.sentence_vectors(["we sang"]))
     assert beside.isfinite().all()
+
+
+@pytest.mark.parametrize("beam", [1, 3])
+def test_the_reports_attention_is_that_of_each_written_word(stores, beam):
+    model, features = build("enc_attn_dec", stores)
+    pictures, settings = pictures_of(features, STORIES[:1]), DecodeSettings(max_tokens=3, beam=beam)
+    with torch.no_grad():
+        story = model.attention(pictures, settings)
+    told = model.write(pictures, settings)
+    assert [" ".join(word for word, _ in passage) for passage in story] == told
+    energies = []
+    model.word_lstm.energy.register_forward_hook(lambda *call: energies.append(call[2]))
+    model(features.batch([replace(STORIES[0], passages=tuple(told))]))
+    for (_, weights), energy in zip(story[0], energies, strict=False):
+        torch.testing.assert_close(weights, energy.flatten().softmax(0))
+    assert build("enc_dec", stores)[0].attention(pictures, settings) is None

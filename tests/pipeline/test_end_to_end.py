@@ -1,5 +1,6 @@
 """DVC from real frames to scores, with real pretrained models."""
 
+import csv
 import json
 import math
 import re
@@ -7,6 +8,7 @@ import shutil
 
 import pytest
 
+from tests.browser import opened
 from tests.conftest import ROOT
 from tests.pipeline.cuts import cut_vwp
 from tests.pipeline.project import Project
@@ -54,6 +56,16 @@ def test_real_frames_become_stories_and_scores(trained):
         stories = project.lines(f"results/stories/{run}-0.jsonl")
         assert [story["id"] for story in stories] == tested
         assert all(len(story["passages"]) == 5 and all(story["passages"]) for story in stories)
+
+
+def test_the_report_shows_the_frames_and_what_is_inside_the_models(trained, browser):
+    with opened(browser, trained[0].root / "results/report.html") as page:
+        assert page.locator("#synthetic").count() == 0
+        assert page.locator("article").first.locator(".passage").count() == 5 * (len(RUNS) + 1)
+        assert page.locator(".box").count() > 0
+        assert page.locator(".matrix tbody tr").count() == 5
+        assert page.locator(".words canvas").count() > 0
+        assert page.locator("#training img").count() == len(RUNS)
 
 
 def test_a_second_repro_runs_nothing(trained):
@@ -129,9 +141,26 @@ def test_a_new_alpha_reruns_only_vcl(trained):
             "control_wrong_images_vcl",
         }
         assert " vcl.meteor " in project.run("dvc", "metrics", "diff")
+        plots = json.loads(project.run("dvc", "plots", "diff", "--json"))
+        assert not plots.get("errors")
+        for name in ("curves/vcl-0.csv", "steps/vcl-0.csv", "plots/cm.json"):
+            (plot,) = plots["data"][f"results/{name}"]
+            assert sorted(plot["revisions"]) == ["HEAD", "workspace"]
     finally:
         project.run("git", "checkout", ".")
         project.run("dvc", "checkout")
+
+
+def test_a_queued_sweep_extracts_nothing_again(trained):
+    project, _ = trained
+    project.run("dvc", "exp", "run", "--queue", "--name", "sweep", "-S", "vcl.alpha=0.1,2.0,4.0")
+    ran = re.findall("Running stage '(.*)'", project.run("dvc", "exp", "run", "--run-all"))
+    assert ran == ["plan@vcl", "train@vcl-0", "generate@vcl-0", "score@vcl-0", "report"] * 3
+    table = csv.DictReader(project.run("dvc", "exp", "show", "--csv").splitlines())
+    swept = [row for row in table if row["Experiment"].startswith("sweep")]
+    assert sorted(float(row["vcl.alpha"]) for row in swept) == [0.1, 2, 4]
+    assert len({row["vcl.meteor"] for row in swept}) > 1
+    assert len({row["seq2seq_obj.meteor"] for row in swept}) == 1
 
 
 def test_a_new_storyteller_is_one_file_and_one_entry(trained):

@@ -7,8 +7,9 @@ import pytest
 import timm
 import torch
 import torchvision
-from transformers import AutoImageProcessor, GPT2Model, SwinModel
+from transformers import GPT2Model
 
+from benchmarks import baselines
 from tests.builders import ENCODER, picture, write_tiny_swin
 from vstory.core.boxes import Box
 from vstory.core.errors import InputError
@@ -100,11 +101,17 @@ def swin(request, tiny_swin):
 def test_global_features_are_swins_own(frames, swin, cpu, tmp_path):
     root, images, _, _ = frames
     store_images(tmp_path / "global.h5", root, images, PooledEncoder(swin, cpu), swin)
-    inputs = AutoImageProcessor.from_pretrained(swin.model)(
-        load_image(root, images[0]), return_tensors="pt"
-    )
-    expected = SwinModel.from_pretrained(swin.model)(**inputs).pooler_output.detach().numpy()
+    plain = baselines.Swin(swin.model, cpu.device)
+    expected = baselines.per_crop(plain, [load_image(root, images[0])], cpu.device)
     assert Store(tmp_path / "global.h5").read(images[0].hash) == pytest.approx(expected, abs=0.03)
+
+
+def test_crops_are_those_of_a_plain_loop(frames, swin, cpu, tmp_path):
+    root, (image, *_), boxes, _ = frames
+    store_crops(tmp_path / "obj.h5", root, [image], boxes, PooledEncoder(swin, cpu), swin)
+    crops = baselines.crops_of(root / image.path, boxes.read(image.hash, "box"))
+    expected = baselines.per_crop(baselines.Swin(swin.model, cpu.device), crops, cpu.device)
+    assert Store(tmp_path / "obj.h5").read(image.hash) == pytest.approx(expected, abs=0.03)
 
 
 @pytest.mark.parametrize("size", [32, 112])  # the first leaves a last map smaller than a window
@@ -178,6 +185,8 @@ def test_vgg16s_grid_is_conv5_3_after_its_relu(tmp_path, cpu):
         expected = reference[:-1](pixels).flatten(1).T.numpy()
     assert expected.shape == (196, 512)
     assert np.allclose(encoder.encode([resized]), expected, atol=1e-4 * expected.max())
+    plain = baselines.per_crop(baselines.Vgg(str(tmp_path), cpu.device), [picture()], cpu.device)
+    assert np.allclose(plain, expected, atol=1e-4 * expected.max())
 
 
 def test_a_weight_that_is_missing_is_an_error():

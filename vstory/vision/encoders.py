@@ -96,7 +96,7 @@ class GridEncoder(Encoder):
         import timm
 
         with loading("cnn.model", settings.model):
-            whole: Any = timm.create_model(_timm_name(settings.model), pretrained=True)
+            whole: Any = timm.create_model(timm_name(settings.model), pretrained=True)
         stages = list(getattr(whole, "feature_info", []))
         strides = [stage["reduction"] for stage in stages]
         if strides.count(_GRID_STRIDE) != 1:
@@ -115,7 +115,7 @@ class GridEncoder(Encoder):
         return self._model(pixels)[0].permute(0, 2, 3, 1)
 
 
-def _timm_name(name: str) -> str:
+def timm_name(name: str) -> str:
     if Path(name).is_dir():
         return f"local-dir:{name}"
     return name.removeprefix("timm/") if name.startswith("timm/") else f"hf-hub:{name}"

@@ -1,0 +1,55 @@
+"""The scorer: its speed, its agreement with published figures, and its tests' calibration."""
+
+from typing import Any
+
+from benchmarks import calibration, mentions, scoring_speed
+from benchmarks.workload import DATA, Workload
+from vstory.core.reading import read_json
+from vstory.metrics import score
+from vstory.metrics.reference_free import non_redundancy
+from vstory.metrics.scores import Scores
+
+ROUNDS, TRIALS = 3, 2000
+
+
+def published_errors(scores: Scores) -> dict[str, float]:
+    published = read_json(DATA / "scores/expected.json")
+    stories = read_json(DATA / "scores/rovist.json")
+    errors = [abs(non_redundancy(s["text"])[0] - s["non_redundancy"]) for s in stories]
+    return {
+        "largest_of_the_seven_scores": max(
+            abs(scores.systems[run][metric.lower()] - 100 * value)
+            for run, entry in published.items()
+            for metric, value in entry["scores"].items()
+        ),
+        "mean_of_non_redundancy": sum(errors) / len(errors),
+    }
+
+
+def measure(_: Workload) -> dict[str, Any]:
+    texts = scoring_speed.corpus(DATA / "scores")
+    files = {
+        run: DATA / "scores" / e["predictions"]
+        for run, e in read_json(DATA / "scores/expected.json").items()
+    }
+    arel = score(files, DATA / "scores/vist_test_references.json")
+    return {
+        "bleu_rouge_cider": scoring_speed.overlaps(*texts, ROUNDS),
+        "meteor": scoring_speed.meteor_jar(*texts, ROUNDS),
+        "error_against_published": published_errors(arel),
+        "false_rejections": {
+            "arel_systems_mixed": calibration.rejection_rates_on(arel, TRIALS),
+            **{case: calibration.rejection_rate(case, TRIALS) for case in calibration.CASES},
+        },
+        "agreement_with_chains": {
+            f"plurals:{plurals}": mentions.agreement(DATA / "vwp", plurals)
+            for plurals in (True, False)
+        },
+        "cm_of_vwp_stories": {
+            f"chains:{chains}|people:{people}|plurals:{plurals}": mentions.own_stories_cm(
+                DATA / "vwp", chains, people, plurals
+            )
+            for chains in (True, False)
+            for people, plurals in (("listed", False), ("listed", True), ("all", True))
+        },
+    }

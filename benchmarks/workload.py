@@ -1,0 +1,127 @@
+"""The real frames and stories, with the papers' models or their nearest kin."""
+
+import json
+from collections import Counter
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import timm
+import torch
+
+from vstory.core.errors import InputError
+from vstory.core.hardware import choose_hardware
+from vstory.core.hub import fetch_config
+from vstory.core.settings import RuntimeSettings
+from vstory.corpus.prepare import prepare_corpus
+from vstory.corpus.records import SPLITS
+from vstory.corpus.settings import CorpusSettings, Format
+from vstory.corpus.stored import Corpus
+from vstory.models.data import Example, Features, examples
+from vstory.models.gpt.model import GptStoryteller
+from vstory.models.gpt.settings import GptSettings, VclSettings
+from vstory.models.lstm.model import BertHlstm, Hlstm
+from vstory.models.lstm.settings import LstmSettings
+from vstory.models.settings import Recipe, Run, XentSettings
+from vstory.pipeline.detection import load_detector, store_detections
+from vstory.pipeline.encoding import store_crops, store_images
+from vstory.pipeline.extraction import Extractor
+from vstory.pipeline.presets import built_in_runs
+from vstory.store.reader import Store
+from vstory.text.bert import Bert
+from vstory.text.normalise import normalise
+from vstory.text.settings import BertSettings
+from vstory.vision.encoders import GridEncoder, PooledEncoder
+from vstory.vision.settings import CnnSettings, DetectSettings, SwinSettings
+
+DATA, FOLDER = Path("../shared/data"), Path("data/bench")
+SWIN = SwinSettings(model="microsoft/swin-tiny-patch4-window7-224")
+_DETECT = DetectSettings(shortest_edge=320, longest_edge=800, top_k=20, min_score=0.05)
+
+
+class Workload:
+    """Boxes and features are kept in data/bench for the next run."""
+
+    def __init__(self) -> None:
+        if not DATA.is_dir():
+            raise InputError(f"{DATA}: no such folder.", "docs/development.md says what it holds.")
+        self.hardware = choose_hardware(RuntimeSettings())
+        self.vwp, self.vist = _corpus("vwp"), _corpus("vist")
+        self._extractor = Extractor(FOLDER / "scratch", precision=self.hardware.precision)
+
+    @cached_property
+    def cnn(self) -> CnnSettings:
+        """VGG16, with random weights where its own can't be had: they take the same time."""
+        try:
+            fetch_config("cnn.model", CnnSettings().model)
+            return CnnSettings()
+        except InputError:
+            torch.manual_seed(0)
+            model: Any = timm.create_model("vgg16.tv_in1k", num_classes=0)
+            folder = str(FOLDER / "random-vgg16")
+            timm.models.save_for_hf(
+                model, folder, model_args={"num_classes": 0}, safe_serialization=True
+            )
+            return CnnSettings(model=folder)
+
+    @cached_property
+    def boxes(self) -> Store:
+        target, detector = FOLDER / "boxes.h5", load_detector(_DETECT, self.hardware)
+        store_detections(target, DATA / "vwp", self.vwp.images, detector, _DETECT, self._extractor)
+        return Store(target)
+
+    @cached_property
+    def pooled(self) -> Features:
+        whole, crops = FOLDER / "global.h5", FOLDER / "obj.h5"
+        encoder, source = PooledEncoder(SWIN, self.hardware), (DATA / "vwp", self.vwp.images)
+        store_images(whole, *source, encoder, SWIN, self._extractor)
+        store_crops(crops, *source, self.boxes, encoder, SWIN, self._extractor)
+        return Features({"global": Store(whole), "obj": Store(crops)})
+
+    @cached_property
+    def grids(self) -> Features:
+        target, encoder = FOLDER / "grid.h5", GridEncoder(self.cnn, self.hardware)
+        store_images(target, DATA / "vist", self.vist.images, encoder, self.cnn, self._extractor)
+        return Features({"grid": Store(target)})
+
+    def gpt(self, run: str, context: str = "story") -> GptStoryteller:
+        """GPT-2 small, with the paper's settings."""
+        family = GptSettings.model_validate({"context": context}).model_dump()
+        objective = (VclSettings if run == "vcl" else XentSettings)().model_dump()
+        recipe = Recipe(run=Run(**built_in_runs()[run]), family=family, objective=objective)
+        torch.manual_seed(0)
+        return GptStoryteller.create(recipe, self.pooled, stories_of(self.vwp))
+
+    def lstm(self, run: str) -> Hlstm | BertHlstm:
+        """At the paper's sizes. Its vocabulary is VIST's test words, filled up to 18,000."""
+        settings = LstmSettings()
+        texts = json.loads((DATA / "scores/vist_test_references.json").read_text()).values()
+        words = list(Counter(word for own in texts for text in own for word in text.split()))
+        fillers = [f"word{n}" for n in range(settings.vocabulary_size - len(words))]
+        assets: dict[str, Any] = {"words": words + fillers, "grid_width": 512}
+        if run == "bert_hlstm":
+            bert = Bert(name := BertSettings().model, torch.device("cpu"))
+            assets["bert"] = {"model": name, "weights": bert.weights, "width": bert.width}
+        recipe = Recipe(
+            run=Run(**built_in_runs()[run]),
+            family=settings.model_dump(),
+            objective=XentSettings().model_dump(),
+        )
+        torch.manual_seed(0)
+        model = (BertHlstm if run == "bert_hlstm" else Hlstm)(recipe, assets)
+        model.standardise.fit(self.grids, "grid", stories_of(self.vist))
+        model.output.bias.data[-len(fillers) :] = -100  # they would be many word pieces to BERT
+        return model
+
+
+def stories_of(corpus: Corpus) -> list[Example]:
+    found = [example for split in SPLITS for example in examples(corpus, split)]
+    return [replace(each, passages=tuple(map(normalise, each.passages))) for each in found]
+
+
+def _corpus(name: Format) -> Corpus:
+    settings = CorpusSettings(
+        format=name, dir=str(DATA / name), split="source", on_bad_image="skip", on_bad_story="skip"
+    )
+    return prepare_corpus(settings)

@@ -1,0 +1,146 @@
+"""`dvc repro` after kills and a full disk. `--kills 20` runs the long form, with more stages."""
+
+import os
+import random
+import re
+import signal
+import subprocess
+import time
+from contextlib import contextmanager, suppress
+
+import pytest
+
+from tests.pipeline.project import Project
+from vstory.pipeline.presets import built_in_runs
+
+pytestmark = pytest.mark.pipeline
+
+QUICK = 4
+SMALL = {
+    **{f"sample.{split}_films": n for split, n in (("train", 5), ("val", 1), ("test", 1))},
+    **{"sample.sequences_per_film": 8, "analyses.probe": False, "compute.checkpoint_seconds": 1},
+    **{"detect.batch_size": 1, "detect.shortest_edge": 160, "swin.batch_size": 1},
+    **{"cnn.batch_size": 1, "bert.batch_size": 2, "lstm.train.epochs": 4},
+    **{"gpt.layers": 1, "gpt.decoder_dropout": 0.1, "gpt.train.epochs": 2},
+}
+
+
+class Repro:
+    """A run, with a clock that only goes while a stage works: starting one is no test of it."""
+
+    def __init__(self, project, targets, log):
+        self._log, self.worked = log, 0
+        with log.open("w") as file:
+            self.process = subprocess.Popen(
+                ["dvc", "repro", *targets],
+                cwd=project.root,
+                env=project.environment | {"PYTHONUNBUFFERED": "1"},
+                stdout=file,
+                stderr=subprocess.STDOUT,
+                start_new_session=True,
+            )
+
+    def output(self):
+        return self._log.read_text(errors="replace")
+
+    def stage(self):
+        return re.findall("Running stage '(.*)'", self.output())[-1]
+
+    def work(self, seconds=float("inf")):
+        """Whether it is still running after that long."""
+        while self.worked < seconds and self.process.poll() is None:
+            start = time.monotonic()
+            time.sleep(0.02)
+            if re.search(r"(extract|train) \w+: ", self.output().rpartition("Running stage")[2]):
+                self.worked += time.monotonic() - start
+        return self.process.poll() is None
+
+    def finish(self):
+        self.work()
+        assert self.process.returncode == 0, self.output()[-4000:]
+
+
+@pytest.fixture(scope="module")
+def kills(request):
+    return request.config.getoption("kills") or QUICK
+
+
+@pytest.fixture(scope="module")
+def start(kills):
+    runs = ["vcl"] if kills == QUICK else ["vcl", "bert_hlstm", "cast"]
+
+    def new_project(root):
+        project = Project.create(root)
+        project.set(SMALL | {"runs": {run: built_in_runs()[run] for run in runs}})
+        project.run("vstory", "use")
+        return project, [f"train@{run}-0" for run in runs]
+
+    return new_project
+
+
+@pytest.fixture(scope="module")
+def unbroken(start, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("unbroken")
+    project, targets = start(folder / "project")
+    run = Repro(project, targets, folder / "log")
+    run.finish()
+    return project.artifacts(), run.worked
+
+
+def moments(seed, count, seconds):
+    """The work before each fault: one falls in each equal part of the whole."""
+    rng = random.Random(seed)
+    times = [(n + rng.random()) * 0.9 * seconds / count for n in range(count)]
+    return [later - earlier for earlier, later in zip([0, *times], times, strict=False)]
+
+
+def test_killed_runs_end_with_the_same_features_and_weights(start, unbroken, kills, tmp_path):
+    (made, seconds), (project, targets) = unbroken, start(tmp_path / "project")
+    struck, messages = [], ""
+    for wait in moments(0, kills, seconds):
+        run = Repro(project, targets, tmp_path / "log")
+        assert run.work(wait), run.output()[-4000:]
+        os.killpg(run.process.pid, signal.SIGKILL)
+        run.process.wait()
+        struck.append(run.stage())
+        messages += run.output()
+    (run := Repro(project, targets, tmp_path / "log")).finish()
+    print("Killed in", struck, re.findall(r"\w+: reusing .*|Resuming .*", messages + run.output()))
+    assert project.artifacts() == made
+    assert {stage.startswith("train") for stage in struck} == {True, False}
+    assert re.search("reusing|Resuming", messages + run.output())
+    assert not list(project.root.glob("data/scratch/**/*.npz"))
+
+
+@pytest.fixture
+def small_disk(tmp_path):
+    (disk := tmp_path / "disk").mkdir()
+    mount = ["mount", "-t", "tmpfs", "-o", "size=1500m", "tmpfs", disk]
+    if subprocess.run(mount, capture_output=True).returncode:
+        pytest.skip("only root can mount a small disk")
+    yield disk
+    subprocess.run(["umount", "--lazy", disk], check=True)
+
+
+@contextmanager
+def filled(disk):
+    with (disk / "filler").open("wb", buffering=0) as file, suppress(OSError):
+        while file.write(bytes(1 << 22)):
+            pass
+    yield
+    (disk / "filler").unlink()
+
+
+def test_a_full_disk_stops_a_run_and_loses_nothing(start, unbroken, kills, small_disk, tmp_path):
+    (made, seconds), (project, targets) = unbroken, start(small_disk / "project")
+    for wait in moments(1, max(2, kills // 4), seconds):
+        run = Repro(project, targets, tmp_path / "log")
+        assert run.work(wait), run.output()[-4000:]
+        with filled(small_disk):
+            run.work()
+        print("Full in", run.stage(), re.findall(r"(?:error|ERROR): .*", run.output()))
+        assert run.process.returncode > 0
+        assert re.search("No space left|MB free|disk is full", run.output()), run.output()[-4000:]
+        assert "Traceback" not in run.output()
+    Repro(project, targets, tmp_path / "log").finish()
+    assert project.artifacts() == made

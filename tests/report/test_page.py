@@ -1,0 +1,174 @@
+"""The report in a browser. `opened` fails on any console error or network request."""
+
+import csv
+from pathlib import Path
+
+import pytest
+
+from tests.browser import LAPTOP, PHONE, fits_its_width, opened
+from tests.report.project import make_corpus, write_report
+from vstory.pipeline import paths, scoring
+from vstory.report.insights import Insight
+from vstory.report.panels import Panel, write_panels
+from vstory.report.thumbnails import longest_edge
+
+SHOWN = dict.fromkeys("abc", ("0", "01", "1"))
+RIGHT = ["[male0] woke .", "he met [female0] .", "she left ."]
+SWAPPED = ["[male0] woke .", "he met [female0] .", "he left the harbour ."]
+SILENT = ["it rained .", "it rained .", "it rained ."]
+RUNS = {
+    "first": {"a": RIGHT, "b": SWAPPED, "c": SILENT},
+    "second": {"a": SWAPPED, "b": SWAPPED, "c": [*RIGHT[:2], "she saw [male1] ."]},
+}
+INSIGHTS = {
+    "first": Insight(
+        "a", [[1, 0.25], [0.5, 1], [0, 0]], [(0, [0, 8, 24, 64]), (1, [48, 8, 72, 64])]
+    ),
+    "second": Insight("b", attention=[[("one", [1, 0, 0, 0])], [("two", [0, 1, 0, 0])] * 2, []]),
+}
+
+
+@pytest.fixture(autouse=True)
+def in_a_project(monkeypatch, tmp_path):
+    monkeypatch.setattr(scoring, "ALL", tuple(name for name in scoring.ALL if name != "meteor"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def report(tmp_path):
+    write_panels(paths.PROBE_PANEL, [Panel("Character features", ["a", "b"], [["body", "1.5"]])])
+    return write_report(tmp_path, make_corpus(tmp_path, SHOWN), RUNS, INSIGHTS, [paths.PROBE_PANEL])
+
+
+def listed(page):
+    return "".join(page.locator("#list h3").all_inner_texts())
+
+
+def test_the_table_has_intervals_tests_controls_and_its_signature(browser, report):
+    path, scores = report
+    cm, gap = scores["systems"]["first"]["cm"], scores["tests"]["second"]["first"]["cm"]
+    with opened(browser, path) as page:
+        assert "Synthetic data" in page.inner_text("header")
+        assert page.inner_text("#signature") == scores["signature"]
+        assert page.locator("#scores tbody th").all_inner_texts() == list(scores["systems"])
+        page.select_option("#baseline", label="second")
+        column = page.locator("#scores thead th").all_inner_texts().index("CM") - 1
+        cell = page.locator("#scores .run").first.locator("td").nth(column)
+        value, interval, test = cell.inner_text().split("\n")
+        assert value == f"{cm['value']:.1f}*"
+        assert interval == f"{cm['low']:.1f}\N{EN DASH}{cm['high']:.1f}"
+        assert test == f"{-gap['value']:+.1f}, p = {gap['p']:.3f}".replace(" 0.", " .")
+        assert page.locator("#training img").count() == 2
+        assert "body\t1.5" in page.inner_text("#analyses")
+
+
+def test_stories_are_sorted_and_searched(browser, report):
+    with opened(browser, report[0]) as page:
+        assert listed(page) == "abc"
+        page.select_option("#sort", "worst")
+        assert listed(page) == "cba"
+        page.select_option("#sort", "gap")
+        assert listed(page) == "cab"
+        page.fill("#search", "HE left the")  # across the end of a mention
+        assert listed(page) == "ab"
+        assert page.locator("mark").all_inner_texts()[:2] == ["he", " left the"]
+        page.get_by_label("second", exact=True).uncheck()
+        assert listed(page) == "b"
+        page.fill("#search", "(.*")
+        assert page.inner_text("#count") == "No sequence matches."
+
+
+def test_mentions_have_their_characters_colour_and_errors_are_marked(browser, report):
+    def marks(sequence, frame, run):
+        column = page.locator("article").nth(sequence).locator(".column").nth(frame)
+        spans = column.locator(".passage").nth(run).locator(".mention, .missing").all()
+        return [(span.inner_text(), span.get_attribute("class")) for span in spans]
+
+    with opened(browser, report[0]) as page:
+        assert marks(0, 2, 0) == [("she", "mention")]
+        assert marks(0, 2, 1) == [("he", "mention error"), ("no Ann", "missing")]
+        assert marks(2, 2, 1) == [("she", "mention"), ("[male1]", "mention invented error")]
+        both = page.locator(".column").nth(1)
+        boxes = [
+            b.evaluate("e => e.style.getPropertyValue('--colour')")
+            for b in both.locator(".box").all()
+        ]
+        mentions = both.locator(".passage").first.locator(".mention").all()
+        assert len(set(boxes)) == 2
+        assert all(c in m.get_attribute("style") for c, m in zip(boxes, mentions, strict=True))
+        frame, box = (both.locator(name).last.bounding_box() for name in (".frame", ".box"))
+        assert (box["x"] - frame["x"]) / frame["width"] == pytest.approx(0.5, abs=0.01)
+        assert (
+            page.eval_on_selector_all("#list img", "all => all.map(i => i.naturalWidth)")
+            == [96] * 9
+        )
+        cms = [float(text) for text in page.locator(".totals b:first-of-type").all_inner_texts()]
+        assert sum(cms) / 3 == pytest.approx(report[1]["systems"]["first"]["cm"]["value"], abs=0.5)
+
+
+def test_a_models_similarities_and_attention_are_drawn(browser, report):
+    veil = "c => [...c.getContext('2d').getImageData(0, 0, 2, 2).data].filter((_, n) => n % 4 == 3)"
+    with opened(browser, report[0]) as page:
+        assert page.locator(".matrix td").all_inner_texts()[:3] == ["1.000", "0.250", "0.500"]
+        page.click(".choices button:nth-child(2)")
+        assert page.locator(".words figcaption").all_inner_texts() == ["two", "two"]
+        assert [bool(dark) for dark in page.locator("canvas").first.evaluate(veil)] == [1, 0, 1, 1]
+
+
+@pytest.mark.parametrize("screen", [LAPTOP, PHONE])
+def test_it_fits_the_screen(browser, report, screen):
+    with opened(browser, report[0], screen) as page:
+        assert fits_its_width(page)
+
+
+def test_the_same_results_give_the_same_page(tmp_path):
+    corpus = make_corpus(tmp_path, SHOWN)
+    assert len({write_report(tmp_path, corpus, RUNS)[0].read_bytes() for _ in range(2)}) == 1
+
+
+@pytest.mark.parametrize("group", ["sequence", "source"])
+def test_without_labels_stories_sort_by_a_text_metric(browser, tmp_path, group):
+    runs = {"only": {"a": ["it was day a ."] * 3, "b": RIGHT, "c": SILENT}}
+    path, _ = write_report(tmp_path, make_corpus(tmp_path, SHOWN, source=None), runs, group=group)
+    with opened(browser, path) as page:
+        assert page.locator("#synthetic, #list .error, #list .missing, .box").count() == 0
+        assert page.locator("#list .mention").count() == 4
+        page.select_option("#sort", "worst")
+        page.select_option("#metric", "rouge_l")
+        assert listed(page) == "bca"
+
+
+def test_markup_and_formulas_stay_text(browser, tmp_path):
+    markup = (
+        "</script><script>window.ran = 1</script><!-- \u2028 <img src=x onerror=window.ran=1> _&%"
+    )
+    formula = "=cmd()_&%<b>"
+    corpus = make_corpus(tmp_path, {markup: ("0", "1"), "b": ("0", "1")}, (markup, formula), markup)
+    write_panels(paths.PROBE_PANEL, [Panel(markup, [markup], [[markup]], [markup])])
+    runs = {formula: dict.fromkeys((markup, "b"), (markup, formula))}
+    path, _ = write_report(tmp_path, corpus, runs, panels=[paths.PROBE_PANEL])
+    with opened(browser, path) as page:
+        assert page.evaluate("window.ran") is None
+        assert page.locator("main script, main b:not(.totals b), img[src=x]").count() == 0
+        for part in (".passage", ".character", "#list h3", "summary", "#analyses td"):
+            assert markup in page.locator(part).first.text_content()
+        assert page.locator("#scores tbody th").first.inner_text() == formula
+    rows = csv.DictReader(Path("results/table.csv").read_text().split("\n"))
+    assert next(rows)["system"] == f"'{formula}"
+    assert r"=cmd()\_\&\%\textless{}b\textgreater{} &" in Path("results/table.tex").read_text()
+
+
+def test_many_sequences_are_shown_a_page_at_a_time(browser, tmp_path):
+    shown = {f"s{n:02}": ("0", "01", "1") for n in range(20)}
+    path, _ = write_report(
+        tmp_path, make_corpus(tmp_path, shown), {"r": dict.fromkeys(shown, RIGHT)}
+    )
+    with opened(browser, path) as page:
+        assert (page.locator("article").count(), page.is_disabled("#previous")) == (8, True)
+        page.click("#next")
+        page.click("#next")
+        assert (listed(page), page.is_disabled("#next")) == ("s16s17s18s19", True)
+
+
+def test_thumbnails_shrink_as_they_grow_many():
+    assert [longest_edge(n) for n in (0, 1500, 6000, 25000)] == [560, 560, 280, 160]
