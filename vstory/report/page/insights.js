@@ -43,7 +43,9 @@ function veil(weights) {
   const side = Math.ceil(Math.sqrt(weights.length));
   const canvas = Object.assign(make("canvas", ""), { width: side, height: side });
   const [pixels, most] = [new ImageData(side, side), Math.max(...weights)];
-  weights.forEach((weight, cell) => (pixels.data[4 * cell + 3] = 215 * (1 - weight / most)));
+  weights.forEach((weight, cell) => {
+    pixels.data[4 * cell + 3] = 195 * (1 - Math.sqrt(weight / most));
+  });
   canvas.getContext("2d").putImageData(pixels, 0, 0);
   return canvas;
 }
