@@ -99,10 +99,8 @@ class PaddedGpt(torch.nn.Module):
             for image, mark in zip(prefix.images, self.inputs.image_marks.weight, strict=False):
                 unread, passage = torch.cat([unread, pool[[image]]]), []
                 for _ in range(lengths[image]):
-                    output = self.gpt(
-                        inputs_embeds=unread[None], cache=cache, logits_to_keep=1
-                    )
-                    cache, token = output.past_key_values, _likeliest(output.logits[0, -1], END + 1)
+                    output = self.gpt(inputs_embeds=unread[None], cache=cache, logits_to_keep=1)
+                    cache, token = output.cache, _likeliest(output.logits[0, -1], END + 1)
                     passage.append(token)
                     unread = (self.gpt.transformer.wte.weight[token] + mark)[None]
                 story.append(passage)

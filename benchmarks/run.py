@@ -9,7 +9,7 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import decoding, extraction, scoring, training
+from benchmarks import decoding, extraction, scale, scoring, training
 from benchmarks.workload import Workload
 from vstory.core.errors import InputError, command_line, suggest
 from vstory.core.files import write_json
@@ -21,6 +21,7 @@ CASES = {
     "training": training.measure,
     "decoding": decoding.measure,
     "scoring": scoring.measure,
+    "scale": scale.measure,
 }
 
 
