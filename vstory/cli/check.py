@@ -51,12 +51,20 @@ def check(
         print(json.dumps(report, indent=2))
     else:
         lines = [f"{'warning' if p.kind == 'warning' else 'problem'}: {p}" for p in problems]
-        print("\n".join([_summary(report), *(lines or ["No problem found."])]))
+        order = [_order([s.images for s in listing.sequences])] if name == "folder" else []
+        print("\n".join([_summary(report), *order, *(lines or ["No problem found."])]))
     if faults := [problem for problem in problems if problem.kind != "warning"]:
         raise InputError(
             f"{folder}: {counted(len(faults), 'problem')} would stop a run.",
             "\n".join(dict.fromkeys(problem.cure for problem in faults)),
         )
+
+
+def _order(sequences: list[tuple[str, ...]]) -> str:
+    """One folder's images: if possible, one that the alphabet would put otherwise."""
+    paths = max(sequences, key=lambda paths: list(paths) != sorted(paths))
+    names = [Path(path).name for path in paths]
+    return f"order:     natural, as in {Path(paths[0]).parent}: {listed(names, 12)}"
 
 
 def _summary(report: dict[str, Any]) -> str:

@@ -5,6 +5,7 @@ import csv
 import io
 import json
 import re
+import unicodedata
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
 from itertools import chain, islice, repeat
@@ -20,6 +21,7 @@ _MARKS = (
     (codecs.BOM_UTF16_BE, "utf-16"),
     (codecs.BOM_UTF8, "utf-8-sig"),
 )
+_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")  # zip, old Office, gzip
 _ROWS_ABOVE_HEADER = 20
 
 
@@ -38,6 +40,11 @@ def read_text(path: Path) -> str:
         fault = "is a folder, not a file" if path.is_dir() else "no such file"
         raise InputError(f"{path}: {fault}.", "Check the path.")
     raw = path.read_bytes()
+    if raw.startswith(_NOT_TEXT):
+        raise InputError(
+            f"{path}: is a workbook, a document or an archive, not text.",
+            "Save it as CSV or plain text, or unpack it.",
+        )
     try:
         return raw.decode(_encoding(raw))
     except UnicodeDecodeError as error:
@@ -79,6 +86,11 @@ def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
 def as_id(value: object) -> str:
     """One spelling for 7, "7" and a spreadsheet's "7.0"."""
     return re.sub(r"^(\d+)[.,]0+$", r"\1", str(value).strip())
+
+
+def as_name(text: str) -> str:
+    """One spelling for a typed "Zoë" and macOS's file name, whose accent is a character apart."""
+    return unicodedata.normalize("NFC", text).strip()
 
 
 @dataclass(frozen=True)

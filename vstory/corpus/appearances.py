@@ -1,18 +1,22 @@
 """`appearances.json`: who is shown in each image."""
 
+import difflib
 import json
+import logging
 import re
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated
+from typing import Any
 
-from pydantic import BeforeValidator, ValidationError
+from pydantic import ValidationError
 
 from vstory.core.errors import InputError, counted, listed
 from vstory.core.files import require_version, write_text
-from vstory.core.reading import as_id, read_json
+from vstory.core.reading import as_id, as_name, parse_json, read_text
 from vstory.corpus.listing import Listing, Problem
 from vstory.corpus.records import Appearances, Character, Person, Record
+
+log = logging.getLogger(__name__)
 
 FILE = "appearances.json"
 VERSION = 1
@@ -24,7 +28,7 @@ People = tuple[tuple[Person, ...], ...]
 class AppearancesFile(Record):
     version: int = VERSION
     source: str
-    sequences: dict[Annotated[str, BeforeValidator(as_id)], People]
+    sequences: dict[str, People]
 
 
 def add_appearances(listing: Listing, path: Path) -> None:
@@ -104,12 +108,34 @@ def write_appearances(path: Path, source: str, sequences: Mapping[str, People]) 
     write_text(path, f'{{{head}, "sequences": {{\n{entries}\n}}}}\n')
 
 
+def _as_typed(pairs: list[tuple[str, Any]], path: Path) -> dict[str, Any]:
+    """A JSON object of a file that people edit. A plain dict would drop a repeated key unsaid."""
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if key == "character" and type(value) in (str, int):
+            value = as_name(str(value)) or None
+        name = key if key.isalpha() else as_id(key)
+        if name in fields and fields[name] != value:
+            raise InputError(f"{path}: has '{name}' twice.", "Keep one of them.")
+        fields[name] = value
+    return fields
+
+
+def _warn_of_misspelt_keys(sequences: dict[str, Any], path: Path) -> None:
+    """Other keys, such as a detector's score, are the user's own business."""
+    people = (person for images in sequences.values() for image in images for person in image)
+    keys = {key for person in people for key in person}
+    for key in sorted(keys - Person.model_fields.keys()):
+        if meant := difflib.get_close_matches(key.lower(), Person.model_fields, 1, 0.75):
+            log.warning("warning: %s: '%s' is not read. Did you mean '%s'?", path, key, meant[0])
+
+
 def read_appearances(path: Path) -> AppearancesFile:
-    document = read_json(path)
+    document = parse_json(read_text(path), path, object_pairs_hook=lambda p: _as_typed(p, path))
     if isinstance(document, dict):
         require_version(path, document.get("version", VERSION), VERSION)
     try:
-        return AppearancesFile.model_validate(document)
+        file = AppearancesFile.model_validate(document)
     except ValidationError as error:
         first = error.errors()[0]
         raise InputError(
@@ -117,3 +143,5 @@ def read_appearances(path: Path) -> AppearancesFile:
             'Write {"source": "...", "sequences": {story id: [a list of people per image]}}, '
             'where a person is {"box": [x0, y0, x1, y1], "character": "char0"}.',
         ) from None
+    _warn_of_misspelt_keys(document["sequences"], path)
+    return file

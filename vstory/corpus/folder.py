@@ -5,7 +5,7 @@ from collections import defaultdict
 from pathlib import Path, PurePosixPath
 
 from vstory.core.errors import InputError, counted
-from vstory.core.reading import numbered_lines, read_text
+from vstory.core.reading import as_name, numbered_lines, read_text
 from vstory.corpus.folder_index import FolderIndex, natural_order
 from vstory.corpus.listing import ImageFile, Listing, Problem, split_named
 from vstory.corpus.records import Character, Sequence, Story
@@ -13,6 +13,7 @@ from vstory.corpus.records import Character, Sequence, Story
 EXPECTS = "a folder of images for each sequence"
 
 PORTRAITS = "portraits"
+_WORD_PROCESSORS = (".rtf", ".doc", ".docx", ".odt", ".pages")
 
 
 def _folders(index: FolderIndex) -> tuple[dict[str, list[str]], dict[str, list[str]]]:
@@ -40,6 +41,10 @@ def read(index: FolderIndex) -> Listing:
     texts = defaultdict(list)
     for path in sorted(index.documents(".txt"), key=lambda path: natural_order(path.name)):
         texts[path.parent].append(path)
+    for path in index.documents(*_WORD_PROCESSORS):
+        if path.parent.relative_to(index.root).as_posix() in images and not texts[path.parent]:
+            message = "is not read; if it is the story, save it as plain text (.txt)"
+            listing.problems.append(Problem("warning", str(path), message))
     for folder, files in images.items():
         top, *below = PurePosixPath(folder).parts
         split = split_named(top) if below else None
@@ -63,13 +68,14 @@ def read(index: FolderIndex) -> Listing:
 def _cast(folder: str, portraits: dict[str, list[str]]) -> tuple[Character, ...]:
     """The portraits beside the sequence or above it. The nearest of a name counts."""
     places = reversed([PurePosixPath(folder), *PurePosixPath(folder).parents])
-    named = {PurePosixPath(p).stem: p for place in places for p in portraits.get(str(place), ())}
+    paths = (path for place in places for path in portraits.get(str(place), ()))
+    named = {as_name(PurePosixPath(path).stem): path for path in paths}
     return tuple(Character(id=name, name=name, portrait=path) for name, path in named.items())
 
 
 def _add_story(listing: Listing, sequence: Sequence, path: Path) -> None:
     try:
-        text = read_text(path)
+        text = re.sub(r"\r+\n|\r", "\n", read_text(path))
     except InputError:
         fault = "not text in UTF-8, UTF-16 or Windows-1252"
     else:

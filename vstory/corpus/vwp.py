@@ -7,7 +7,7 @@ from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
 
 from vstory.core.errors import InputError, counted
-from vstory.core.reading import Row, as_id, read_table
+from vstory.core.reading import Row, as_id, as_name, read_table
 from vstory.corpus.folder_index import FolderIndex
 from vstory.corpus.listing import ImageFile, Listing, Problem, split_named
 from vstory.corpus.records import Character, Sequence, Split, Story
@@ -139,7 +139,7 @@ def _cast(entry: Entry, index: FolderIndex) -> tuple[Character, ...]:
     return tuple(
         Character(
             id=f"char{n}",
-            name=name,
+            name=as_name(name),
             portrait=_find(index, url_path(entry.cell(f"char{n}_url")), f"{entry.id}_char{n}"),
         )
         for n in range(5)

@@ -63,7 +63,7 @@ def _read(path: Path) -> dict[str, list[Loss]]:
         ) from None
     if version != _VERSION:
         raise InputError(
-            f"{path}: has format version {version}, but this vstory reads version {_VERSION}.",
+            f"{path}: has format version {version!r}, but this vstory reads version {_VERSION}.",
             "Upgrade vstory, or remove the file; its links are then tried again.",
         )
     return losses

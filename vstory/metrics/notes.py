@@ -12,6 +12,7 @@ from vstory.text.normalise import normalise
 from vstory.text.placeholders import PERSON
 
 _SAMPLED_TEXTS = 500
+_CURLY = frozenset("\u2018\u2019\u201c\u201d")
 _BY_THE_WAY = 0.02  # of the words: published references are not spotless either
 
 
@@ -130,6 +131,7 @@ def _broken_conventions(texts: list[str]) -> list[str]:
         "unusual spaces or accents": sum(
             not unicodedata.is_normalized("NFKC", word) for word in text.split(" ")
         ),
+        "curly quotes": sum(not _CURLY.isdisjoint(word) for word in words),
         "split placeholders": 3 * (text.count("[ male") + text.count("[ female")),
     }
     return [fault for fault, count in faults.items() if count > _BY_THE_WAY * len(words)]

@@ -23,6 +23,9 @@ _PREDICTIONS = ("prediction", "hypothesis", "generated")
 _REFERENCES = ("references", "reference")
 _FIELDS = (*_PREDICTIONS, *_REFERENCES, *_TEXTS)
 _PASSAGE_COLUMN = re.compile(r"(?:passage|text|sentence|segment)_?(\d+)")
+_ROUNDED = re.compile(r"\d([.,]\d+)?E\+\d+", re.IGNORECASE)  # as a spreadsheet shows VIST's albums
+# A spreadsheet's quotes. Those that stand apart from the words are a tokenised story's own.
+_QUOTED = re.compile(r'(?!" .* "$)"((?:[^"]|"")*)"')
 _LAYOUTS = (
     'Use JSON Lines with {"id", "passages": [...]}, a CSV with id and story columns, '
     "or another layout from docs/scoring.md."
@@ -73,6 +76,11 @@ def entries_of(stories: Iterable[tuple[Any, Any]], origin: str, several: bool) -
 def _entry(key: Any, story: Any, place: str, **rest: Any) -> Entry:
     if isinstance(key, bool | Mapping | list) or key is None or not as_id(key):
         raise InputError(f"{place}: has no id.", _LAYOUTS)
+    if _ROUNDED.fullmatch(as_id(key)):
+        raise InputError(
+            f"{place}: the id {key} has been rounded, as spreadsheets do to long numbers.",
+            "Import the original file with the ids as text, and save it again.",
+        )
     if isinstance(story, Mapping):
         story = story.get(_text_field(story, several=False))
     if isinstance(story, str) and "[SENT]" in story:
@@ -169,4 +177,7 @@ def _from_tabs(line: str, place: str) -> Entry:
         raise InputError(f"{place}: is in no layout that vstory knows.", _LAYOUTS)
     if len(cells) > 2:
         raise InputError(f"{place}: has more than an id and a story.", "Add a header: id, story.")
-    return _entry(cells[0].strip('"'), "".join(cells[1:]), place, may_repeat=True)
+    story = "".join(cells[1:])
+    if quoted := _QUOTED.fullmatch(story):
+        story = quoted[1].replace('""', '"')
+    return _entry(cells[0].strip('"'), story, place, may_repeat=True)

@@ -8,6 +8,7 @@ from pathlib import Path
 import PIL.Image
 
 from vstory.core.errors import InputError, counted, listed
+from vstory.core.reading import as_name
 from vstory.corpus.appearances import read_appearances, with_those_named
 from vstory.corpus.folder import PORTRAITS
 from vstory.corpus.folder_index import IMAGE_SUFFIXES, SYSTEM_FILES, natural_order
@@ -19,6 +20,7 @@ from vstory.corpus.records import Appearances, Character, Image, Sequence
 log = logging.getLogger(__name__)
 
 ROOT = Path()  # the images' paths are as the user gave them
+_SYSTEM_NAMES = ("thumbs.db", "desktop.ini", ".ds_store")
 _VIDEO_SUFFIXES = frozenset(
     ".mp4 .m4v .mov .mkv .webm .avi .mpg .mpeg .wmv .flv .ogv .3gp .ts .mts .m2ts".split()
 )
@@ -52,12 +54,13 @@ def gather(
             files += [(str(file), file) for file in _in_folder(path)]
         elif _is_video(path):
             files += _shots(path, limits, scratch / f"video{len(files)}")
-        elif not (path.name.startswith("._") or path.name.lower() in ("thumbs.db", ".ds_store")):
+        elif not (path.name.startswith("._") or path.name.lower() in _SYSTEM_NAMES):
             files.append((str(path), path))
     _require_few(len(files), str(inputs[0]) if len(inputs) == 1 else "the sequence", limits)
     if len(inputs) == 1 and inputs[0].is_dir():
         own = (f for f in inputs[0].iterdir() if f.name.lower() == PORTRAITS and f.is_dir())
         portraits = {file.stem: file for f in own for file in _listing(f)} | dict(portraits)
+    portraits = {as_name(name): path for name, path in portraits.items()}
     opened = [(name, _open(name, path, limits)) for name, path in files]
     faces = {name: _open(str(path), path, limits) for name, path in portraits.items()}
     images = [image for _, image in opened if isinstance(image, Image)]

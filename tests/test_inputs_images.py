@@ -1,0 +1,134 @@
+"""Image files as cameras and crawlers leave them, from a data set's folder to their pixels."""
+
+import io
+import unicodedata
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from tests.builders import save_picture, smooth_picture, vstory, write_folders
+from vstory.core.errors import InputError
+from vstory.corpus.formats import read_listing
+from vstory.corpus.image_files import load_image
+from vstory.corpus.prepare import prepare_corpus
+from vstory.corpus.settings import CorpusSettings
+from vstory.pipeline.album import Limits, gather
+
+PLAIN = smooth_picture()
+GREY = PLAIN.convert("L")
+DEEP = Image.fromarray(np.asarray(GREY).astype(np.uint16) * 257)
+PALETTE = PLAIN.quantize()
+SIDEWAYS = PLAIN.rotate(90, expand=True)
+
+
+def saved(image, kind, orientation=None, **options):
+    if orientation:
+        exif = Image.Exif()
+        exif[0x0112] = orientation
+        options["exif"] = exif.tobytes()
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+def prepare(root, **settings):
+    return prepare_corpus(
+        CorpusSettings(format="folder", dir=str(root), split="source", **settings)
+    )
+
+
+# The bytes, the picture that they stand for, and the mean error that compression explains.
+FILES = {
+    "sideways JPEG": (saved(SIDEWAYS, "JPEG", 6, quality=98), PLAIN, 3),
+    "sideways WebP": (saved(SIDEWAYS, "WEBP", 6, lossless=True), PLAIN, 0),
+    "sideways HEIC": (saved(SIDEWAYS, "HEIF", 6, quality=98), PLAIN, 3),
+    "CMYK JPEG": (saved(PLAIN.convert("CMYK"), "JPEG", quality=98), PLAIN, 3),
+    "grey JPEG": (saved(GREY, "JPEG", quality=98), GREY, 1),
+    "grey with alpha": (saved(GREY.convert("LA"), "PNG"), GREY, 0),
+    "16-bit PNG": (saved(DEEP, "PNG"), GREY, 0),
+    "16-bit TIFF": (saved(DEEP, "TIFF"), GREY, 0),
+    "RGBA": (saved(PLAIN.convert("RGBA"), "PNG"), PLAIN, 0),
+    "GIF": (saved(PALETTE, "GIF"), PALETTE, 0),
+    "animated GIF": (saved(PALETTE, "GIF", save_all=True, append_images=[GREY]), PALETTE, 0),
+    "a phone's MPO": (
+        saved(PLAIN, "MPO", quality=98, save_all=True, append_images=[SIDEWAYS]),
+        PLAIN,
+        3,
+    ),
+}
+
+
+@pytest.mark.parametrize("kind", FILES)
+def test_any_file_named_jpg_gives_the_plain_files_pixels(tmp_path, kind):
+    raw, plain, error = FILES[kind]
+    (write_folders(tmp_path, "abc") / "a/0.jpg").unlink()
+    (tmp_path / "a/0.JPG").write_bytes(raw)
+    image = prepare(tmp_path).images[0]
+    assert (image.path, image.width, image.height) == ("a/0.JPG", *plain.size)
+    found = np.asarray(load_image(tmp_path, image)).astype(int)
+    assert np.abs(found - np.asarray(plain.convert("RGB"))).mean() <= error
+
+
+def test_cut_off_files_of_every_format_are_named_in_one_pass(tmp_path):
+    kinds = ("JPEG", "PNG", "WEBP", "GIF", "HEIF", "BMP", "TIFF")
+    write_folders(tmp_path, kinds)
+    for kind in kinds:
+        raw = saved(PLAIN, kind)
+        (tmp_path / kind / "1.jpg").write_bytes(raw[: len(raw) * 3 // 4])
+    with pytest.raises(InputError) as raised:
+        prepare(tmp_path)
+    for kind in kinds:
+        assert f"{kind}/1.jpg, in story {kind}: is cut off" in raised.value.problem
+
+
+def test_skipping_moves_no_picture_to_another_image(tmp_path):
+    before = {image.id: image for image in prepare(write_folders(tmp_path, "abcd")).images}
+    (tmp_path / "b/1.jpg").write_bytes(b"")
+    after = prepare(tmp_path, on_bad_image="skip")
+    assert after.images == [image for key, image in before.items() if not key.startswith("b/")]
+    assert all(s.images == tuple(f"{s.id}/{n}.jpg" for n in range(3)) for s in after.sequences)
+
+
+def test_check_shows_the_order_of_a_folder_where_it_is_not_the_alphabets(tmp_path):
+    write_folders(tmp_path, "a")
+    for name in ("10.jpg", "2.jpg", "1.jpg"):
+        save_picture(tmp_path / "b" / name)
+    assert "order:     natural, as in b: 1.jpg, 2.jpg, 10.jpg" in vstory("check", tmp_path).stdout
+
+
+def test_system_files_that_a_shell_pattern_names_are_ignored(tmp_path):
+    for name in ("1.jpg", "._1.jpg", "Thumbs.db", ".DS_Store", "desktop.ini"):
+        save_picture(tmp_path / name)
+    assert len(gather(sorted(tmp_path.iterdir()), {}, Limits(), tmp_path).images) == 1
+
+
+def test_a_name_is_the_same_however_the_file_system_spells_its_accent(tmp_path):
+    write_folders(tmp_path, "a")
+    save_picture(tmp_path / "a/portraits" / unicodedata.normalize("NFD", "Zoë.jpg"))
+    (listed,) = read_listing(tmp_path)[1].sequences
+    album = gather([tmp_path / "a"], {}, Limits(), tmp_path)
+    assert listed.characters[0].name == album.sequence.characters[0].name == "Zo\u00eb"
+
+
+def test_64_images_pass_and_65_need_a_setting(tmp_path):
+    write_folders(tmp_path, "abc")
+    for number in range(64):
+        save_picture(tmp_path / f"long/{number}.jpg")
+    assert len(prepare(tmp_path).sequences) == 4
+    assert len(gather([tmp_path / "long"], {}, Limits(), tmp_path).images) == 64
+    save_picture(tmp_path / "long/64.jpg")
+    with pytest.raises(InputError, match=r"65 images, over the limit of 64 \(corpus\.max_images"):
+        prepare(tmp_path)
+    with pytest.raises(InputError, match="65 images, over the limit of 64"):
+        gather([tmp_path / "long"], {}, Limits(), tmp_path)
+    assert len(prepare(tmp_path, max_images=65).sequences) == 4
+
+
+def test_over_200_megapixels_are_refused_by_default(tmp_path):
+    write_folders(tmp_path, "abc")
+    (tmp_path / "a/1.jpg").write_bytes(b"P5 20100 10000 255\n")  # a header is all that is read
+    with pytest.raises(InputError, match="201 megapixels, over the limit of 200"):
+        prepare(tmp_path)
+    with pytest.raises(InputError, match="201 megapixels, over the limit of 200"):
+        gather([tmp_path / "a"], {}, Limits(), tmp_path)
