@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from vstory.core.files import write_json_lines
+from vstory.core.files import remove, write_json_lines
 from vstory.core.hardware import choose_hardware
 from vstory.core.settings import RuntimeSettings
 from vstory.corpus.stored import Corpus
@@ -20,6 +20,7 @@ from vstory.report.insights import write_insight
 
 with stage() as params:
     run, seed = sys.argv[1], int(sys.argv[2])
+    remove(paths.checkpoints(run, seed))  # only now has DVC taken the bundle into its cache
     runtime = params.read("runtime", RuntimeSettings).model_copy(update={"precision": "fp32"})
     plan, corpus = Plan.read(paths.plan(run)), Corpus.read(paths.CORPUS)
     decode = params.read("decode", DecodeSettings)

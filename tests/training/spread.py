@@ -15,7 +15,7 @@ from vstory.training.loop import Trainer
 from vstory.training.processes import as_one_of_many, relaunch
 
 CPU = Hardware(torch.device("cpu"), "fp32")
-RUNS = ("vcl", "bert_hlstm")
+RUNS = ("vcl", "tapm", "bert_hlstm")
 # Four stories in threes: an uneven batch, then one with fewer stories than there are processes.
 SCHEDULE = Schedule(epochs=5, batch_size=3, warmup_steps=0, learning_rate=1e-3)
 

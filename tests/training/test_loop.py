@@ -8,7 +8,10 @@ from accelerate import Accelerator
 
 from tests.models.toy import STORIES, build
 from vstory.core.errors import InputError
+from vstory.core.settings import ComputeSettings
 from vstory.models.settings import Schedule
+from vstory.models.storyteller import Storyteller
+from vstory.pipeline.insights import look_inside
 from vstory.training.curves import write_curves
 from vstory.training.loop import Trainer, rate_factor
 
@@ -93,3 +96,32 @@ def test_the_rate_warms_up_then_decays():
     factors = [rate_factor(Schedule(warmup_steps=2), 6, step) for step in range(6)]
     assert factors == [0.5, 1, 1, 0.75, 0.5, 0.25]
     assert rate_factor(Schedule(warmup_steps=0, decay="none"), 6, 5) == 1
+
+
+class Own(Storyteller):
+    """A user's, with layers under names that the built-in ones have as methods."""
+
+    def __init__(self, recipe, assets):
+        super().__init__(recipe, assets)
+        self.attention = self.terms = self.similarities = torch.nn.Linear(1, 1)
+
+    @classmethod
+    def create(cls, recipe, features, training):
+        return cls(recipe, {})
+
+    def forward(self, batch, phase):
+        loss = self.attention(self.terms(self.similarities(torch.ones(1)))).square().sum()
+        return {"loss": loss} | ({"sometimes": loss} if batch.pictures.lengths[0] == 3 else {})
+
+    def write(self, pictures, settings):
+        return []
+
+
+def test_a_users_storyteller_may_name_its_layers_and_scalars_as_it_likes(stores, cpu):
+    built_in, features = build("seq2seq", stores)
+    model = Own.create(built_in.recipe, features, STORIES)
+    schedule = Schedule(epochs=3, batch_size=2, warmup_steps=0, learning_rate=0.01)
+    trainer = Trainer(model, features, schedule, cpu, 0, ComputeSettings(micro_batch=1))
+    first, *_, last = trainer.fit(STORIES, STORIES[:1] * 2 + STORIES[1:3]).points
+    assert last.val["loss"] < first.val["loss"]
+    assert look_inside(model, features, {"a": STORIES[0].images}, None, cpu.device) is None

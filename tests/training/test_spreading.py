@@ -3,7 +3,10 @@
 import os
 import subprocess
 import sys
+import time
+from contextlib import suppress
 
+import psutil
 import pytest
 import torch
 from safetensors.torch import load_file
@@ -13,6 +16,8 @@ from tests.models.toy import STORIES, build
 from tests.training.spread import CPU, RUNS, SCHEDULE, train
 from vstory.training.checkpoints import Checkpoints
 from vstory.training.loop import Trainer
+
+ON_LOOPBACK = os.environ | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
 
 
 def assert_alike(found, expected):
@@ -28,10 +33,12 @@ def alone(stores):
     return {run: train(run, stores) for run in RUNS}
 
 
+def spread(stores, folder):
+    return [sys.executable, "-m", "tests.training.spread", stores["obj"].path.parent, folder]
+
+
 def test_two_processes_reach_the_weights_of_one(stores, alone, tmp_path):
-    command = [sys.executable, "-m", "tests.training.spread", stores["obj"].path.parent, tmp_path]
-    environment = os.environ | ({"GLOO_SOCKET_IFNAME": "lo"} if sys.platform == "linux" else {})
-    subprocess.run(command, cwd=ROOT, env=environment, check=True, timeout=600)
+    subprocess.run(spread(stores, tmp_path), cwd=ROOT, env=ON_LOOPBACK, check=True, timeout=600)
     for run in RUNS:
         assert_alike(load_file(tmp_path / run), alone[run])
 
@@ -82,3 +89,19 @@ def test_another_trainings_checkpoint_or_a_damaged_one_is_not_taken_up(stores, u
     (file,) = tmp_path.iterdir()
     file.write_bytes(file.read_bytes()[:1000])
     assert fit(stores, Checkpoints(tmp_path, "first", seconds=1000))[2] == unbroken[2]
+
+
+def test_no_process_outlives_a_killed_launcher(stores, tmp_path):
+    with subprocess.Popen(spread(stores, tmp_path), cwd=ROOT, env=ON_LOOPBACK) as launcher:
+        while len(workers := psutil.Process(launcher.pid).children()) < 2:
+            assert launcher.poll() is None
+            time.sleep(0.1)
+        launcher.kill()
+    while any(map(is_alive, workers)):
+        time.sleep(0.1)
+    assert not list(tmp_path.iterdir())  # as they would have, had they trained to the end
+
+
+def is_alive(process):
+    with suppress(psutil.NoSuchProcess):
+        return process.status() != psutil.STATUS_ZOMBIE

@@ -29,9 +29,8 @@ def load_transformer(model_class: Any, setting: str, name: str, **options: Any) 
 
 def fingerprint(model: torch.nn.Module) -> str:
     """Identify weights by their values: a name can point at other weights tomorrow."""
-    digests = [
-        hashlib.sha256(parameter.detach().cpu().contiguous().numpy().data).digest()
-        for parameter in model.parameters()
-    ]
+    sized = (each for each in model.parameters() if not torch.nn.parameter.is_lazy(each))
+    as_bytes = (each.detach().cpu().contiguous().view(-1).view(torch.uint8) for each in sized)
+    digests = [hashlib.sha256(each.numpy().data).digest() for each in as_bytes]
     # Sorted and without names, so that a library may rename or reorder its layers.
     return hashlib.sha256(b"".join(sorted(digests))).hexdigest()[:16]

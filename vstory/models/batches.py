@@ -43,6 +43,7 @@ class Batch:
     passages: tuple[str, ...]  # one per image
     sentences: Tensor | None = None  # [images, width]: BERT's vector of each passage
     draw: tuple[int, ...] = ()  # with a sequence's own seed, it seeds what a step draws for it
+    whole: tuple[tuple[str, ...], ...] = ()  # every story of the step that this is a part of
 
     def to(self, device: torch.device, non_blocking: bool = False) -> "Batch":
         return self._apply(lambda values: values.to(device, non_blocking=non_blocking))

@@ -36,7 +36,10 @@ Attended = list[tuple[str, Tensor]]  # a passage: each word, with its weights ov
 
 
 class Storyteller(nn.Module, ABC):
-    """Gives a loss and writes stories. It knows nothing of files, devices or DVC."""
+    """Gives a loss and writes stories. It knows nothing of files, devices or DVC.
+
+    Users derive from it, and a new member here would hide a layer of theirs with that name.
+    """
 
     follows_guidance = False  # whether `write` heeds `cast_bias`
 
@@ -63,21 +66,9 @@ class Storyteller(nn.Module, ABC):
     def forward(self, batch: Batch, phase: Phase = STORY) -> dict[str, Tensor]:
         """Scalars: `loss` is minimised, and `xent`, if given, picks the checkpoint."""
 
-    def terms(self, batch: Batch, phase: Phase) -> dict[str, Term]:
-        """The scalars of `forward` that are no mean over stories, so that a batch can be split."""
-        return {}
-
     @abstractmethod
     def write(self, pictures: Pictures, settings: DecodeSettings) -> list[str]:
         """One passage per image, sequence after sequence."""
-
-    def similarities(self, pictures: Pictures) -> Tensor | None:
-        """For the report: the coherence loss's S [images, persons] of one sequence, if any."""
-        return None
-
-    def attention(self, pictures: Pictures, settings: DecodeSettings) -> list[Attended] | None:
-        """For the report: where it looks while it writes one sequence's passages, if it attends."""
-        return None
 
 
 class TokenStoryteller(Storyteller):
@@ -94,6 +85,18 @@ class TokenStoryteller(Storyteller):
     @abstractmethod
     def person_tokens(self) -> dict[int, str]:
         """The tokens that are placeholders for people."""
+
+    def terms(self, batch: Batch, phase: Phase) -> dict[str, Term]:
+        """The scalars of `forward` that are no mean over stories, so that a batch can be split."""
+        return {}
+
+    def similarities(self, pictures: Pictures) -> Tensor | None:
+        """For the report: the coherence loss's S [images, persons] of one sequence, if any."""
+        return None
+
+    def attention(self, pictures: Pictures, settings: DecodeSettings) -> list[Attended] | None:
+        """For the report: where it looks while it writes one sequence's passages, if it attends."""
+        return None
 
     @torch.no_grad()
     def passages(self, pictures: Pictures, settings: DecodeSettings) -> list[Passage]:

@@ -7,7 +7,7 @@ from torch import Tensor
 
 from vstory.models.data import Features, Keys
 from vstory.models.settings import DecodeSettings
-from vstory.models.storyteller import Storyteller
+from vstory.models.storyteller import Storyteller, TokenStoryteller
 from vstory.report.insights import Insight
 from vstory.text.placeholders import renumber
 
@@ -23,6 +23,8 @@ def look_inside(
     device: torch.device,
 ) -> Insight | None:
     """At the first sequence that gives anything: one with no person has no similarities."""
+    if not isinstance(model, TokenStoryteller):
+        return None
     model = model.to(device).eval()
     for name, images in islice(sequences.items(), _MOST_TRIED):
         pictures = features.pictures([images]).to(device)

@@ -53,3 +53,7 @@ def stories(run: str, seed: int) -> Path:
 
 def scores(run: str, seed: int) -> Path:
     return Path(f"data/scores/{run}-{seed}.json")
+
+
+def checkpoints(run: str, seed: int) -> Path:
+    return SCRATCH / f"train/{run}-{seed}"

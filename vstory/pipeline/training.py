@@ -4,8 +4,9 @@ from typing import Any
 
 from accelerate.utils import set_seed
 
-from vstory.core.files import hash_text, locked, remove
+from vstory.core.files import hash_text, locked
 from vstory.core.hardware import Hardware
+from vstory.core.pretrained import fingerprint
 from vstory.core.settings import ComputeSettings
 from vstory.corpus.stored import Corpus
 from vstory.models.bundle import save_bundle
@@ -29,8 +30,9 @@ def train_run(
     training = kind.targets(features, examples(corpus, "train"))
     set_seed(seed)
     model = kind.create(plan.recipe, features, training)
-    scratch = paths.SCRATCH / f"train/{run}-{seed}"
-    shaping = f"{plan.model_dump_json()} {hardware.precision} {code_version(loop.__name__)}"
+    scratch = paths.checkpoints(run, seed)
+    code = code_version(loop.__name__)
+    shaping = f"{plan.model_dump_json()} {fingerprint(model)} {hardware.precision} {code}"
     checkpoints = Checkpoints(scratch, hash_text(shaping)[:16], compute.checkpoint_seconds)
     with as_one_of_many() as is_main, locked(scratch if is_main else None):
         history = History()
@@ -42,4 +44,3 @@ def train_run(
             write_curves(paths.curves(run, seed), history.points)
             write_curves(paths.steps(run, seed), training_points(history.steps, history.points))
             save_bundle(paths.bundle(run, seed), model, features, seed, history.best_step, noted)
-            remove(scratch)

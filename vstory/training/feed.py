@@ -46,8 +46,9 @@ class Feed(Dataset[Share]):
         own = stories[self.process :: self.processes]
         draw = () if self.seed is None else (self.seed, step)
         passes = batched(own or stories[:1], self.micro_batch or self.batch_size)
+        whole = tuple(story.passages for story in stories)
         return Share(
-            [replace(self.features.batch(each), draw=draw) for each in passes],
+            [replace(self.features.batch(each), draw=draw, whole=whole) for each in passes],
             bool(own),
             len(stories),
         )

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
+from accelerate.utils import set_seed
 from torch import Tensor
 from tqdm import tqdm
 
@@ -47,6 +48,7 @@ class Trainer:
         history = History()
         if self._checkpoints:
             history = self._checkpoints.restore(self._model, self._stepper)
+            self._require_one_start(len(history.steps))
         phases, start = self._model.phases(), 0
         for phase in phases:
             steps = max(1, round(self._schedule.epochs * phase.share * len(feeds[0])))
@@ -57,6 +59,14 @@ class Trainer:
         loss = _best_loss(history)
         log.info("Kept step %d, with a validation loss of %.3f.", history.best_step, loss)
         return history
+
+    def _require_one_start(self, step: int) -> None:
+        steps = self._accelerator.gather(torch.tensor([step], device=self._accelerator.device))
+        if (steps != step).any():
+            raise InputError(
+                f"the processes would go on from different steps: {steps.tolist()}.",
+                "Run them in one shared folder, or copy data/scratch/train from the first machine.",
+            )
 
     def _train(
         self,
@@ -112,17 +122,16 @@ class Trainer:
     def _seed_dropout(self, step: int) -> None:
         """Anew at each step, so that a checkpoint needs no generator's state."""
         entropy = np.random.SeedSequence([self._seed, step, self._accelerator.process_index])
-        torch.manual_seed(int(entropy.generate_state(1)[0]))
+        set_seed(int(entropy.generate_state(1)[0]))
 
     def _validate(self, phase: Phase, feed: Feed, history: History, keeps_best: bool) -> None:
-        torch.manual_seed(0)  # so that points on the curve compare, whatever a model draws
+        set_seed(0)  # so that points on the curve compare, whatever a model draws
         found = [
             (self._stepper.evaluate(share, phase), share.stories / len(feed.examples))
             for share in self._read(feed, range(len(feed)))
         ]
-        losses = {
-            name: float(sum(each[name] * part for each, part in found)) for name in found[0][0]
-        }
+        names = dict.fromkeys(name for each, _ in found for name in each)
+        losses = {n: float(sum(each.get(n, 0) * part for each, part in found)) for n in names}
         since = history.points[-1].step if history.points else 0
         point = Point(len(history.steps), phase.name, means(history.steps[since:]), losses)
         self._report(point)

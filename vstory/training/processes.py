@@ -4,6 +4,8 @@ import logging
 import os
 import socket
 import sys
+import threading
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
@@ -13,11 +15,16 @@ from vstory.core.errors import InputError, counted
 from vstory.core.hardware import Hardware
 
 _LOOPBACK = "127.0.0.1"
+_LAUNCHER = "VSTORY_LAUNCHER"
 
 
 def relaunch(module: str, processes: int, hardware: Hardware) -> None:
     """Replace this process by that many, unless a launcher such as accelerate's started it."""
-    if processes == 1 or "LOCAL_RANK" in os.environ:
+    if "LOCAL_RANK" in os.environ:
+        launcher_id = int(os.environ.get(_LAUNCHER, os.getppid()))
+        threading.Thread(target=_end_with, args=[launcher_id], daemon=True).start()
+        return
+    if processes == 1:
         return
     if hardware.device.type == "cuda" and processes > (gpus := torch.cuda.device_count()):
         raise InputError(
@@ -28,8 +35,16 @@ def relaunch(module: str, processes: int, hardware: Hardware) -> None:
     with socket.create_server((_LOOPBACK, 0)) as free:
         meeting = f"--master-addr={_LOOPBACK}", f"--master-port={free.getsockname()[1]}"
     os.environ["OMP_NUM_THREADS"] = str(max(1, torch.get_num_threads() // processes))
+    os.environ[_LAUNCHER] = str(os.getpid())
     launcher = sys.executable, "-m", "torch.distributed.run", f"--nproc-per-node={processes}"
     os.execv(sys.executable, [*launcher, *meeting, "-m", module, *sys.argv[1:]])
+
+
+def _end_with(launcher_id: int) -> None:
+    """A launcher's workers would outlive its `kill -9`, and keep the GPUs and the lock."""
+    while os.getppid() == launcher_id:
+        time.sleep(0.2)
+    os._exit(1)
 
 
 @contextmanager

@@ -11,7 +11,7 @@ from torch import Tensor
 from vstory.core.hardware import Hardware
 from vstory.models.batches import Batch
 from vstory.models.settings import Schedule
-from vstory.models.storyteller import Phase, Storyteller
+from vstory.models.storyteller import Phase, Storyteller, Term, TokenStoryteller
 from vstory.training.feed import Share
 
 
@@ -64,7 +64,7 @@ class Stepper:
         """Each pass's part of what each term is a mean over, such as the batch's tokens."""
         if len(share.passes) == self.accelerator.num_processes == 1:
             return [{}]
-        terms = [self._model.terms(batch, phase) for batch in share.passes]
+        terms = [self._terms(batch, phase) for batch in share.passes]
         rows = [[term.count * share.counts for term in each.values()] for each in terms]
         counts = torch.tensor(rows, dtype=torch.float32, device=self.accelerator.device)
         parts = counts / self._sum(counts.sum(0)).clamp(min=1)
@@ -80,9 +80,12 @@ class Stepper:
     ) -> dict[str, Tensor]:
         """By the pass's part of the stories, except for the terms that name another count."""
         weighed = {name: loss * parts.get(name, part) for name, loss in losses.items()}
-        for name, term in self._model.terms(batch, phase).items() if parts else ():
+        for name, term in self._terms(batch, phase).items() if parts else ():
             weighed["loss"] = weighed["loss"] + term.weight * (parts[name] - part) * losses[name]
         return weighed
+
+    def _terms(self, batch: Batch, phase: Phase) -> dict[str, Term]:
+        return self._model.terms(batch, phase) if isinstance(self._model, TokenStoryteller) else {}
 
     def _sum(self, values: Tensor) -> Tensor:
         """Over the processes."""

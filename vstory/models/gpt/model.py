@@ -183,9 +183,9 @@ class GptStoryteller(TokenStoryteller):
         turns = [turn for row in rows for turn in range(len(row.images))]
         counts = [*encoded.counts, *map(len, tokens or [])]
         marks = turns + [turns[i % len(turns)] for i, n in enumerate(counts) for _ in range(n)]
-        words = self.decoder.wte(
-            as_tensor([token for passage in tokens or [] for token in passage])
-        )
+        read = as_tensor([token for passage in tokens or [] for token in passage])
+        # A sparse gradient is added into the logits' dense one, which saves a whole table of zeros.
+        words = nn.functional.embedding(read, self.decoder.wte.weight, sparse=read.is_cpu)
         return torch.cat([encoded.images, encoded.local, words]) + self.image_marks(
             as_tensor(marks)
         )

@@ -1,6 +1,7 @@
 """TAPM (Yu et al. 2021): context from the neighbouring images, and a phase of adaptation."""
 
 from dataclasses import replace
+from statistics import fmean
 from typing import Any
 
 import torch
@@ -58,18 +59,19 @@ class Tapm(GptStoryteller):
         if phase.name != _ADAPTATION:
             return super().forward(batch, phase)
         images = self._image_vectors(self._encode(batch.pictures))
-        texts = list(dict.fromkeys(batch.passages))  # a passage's twin is no negative
+        lengths = batch.pictures.lengths
+        whole = batch.whole or cut(list(batch.passages), lengths)
+        # A passage's twin is no negative.
+        texts = list(dict.fromkeys(passage for story in whole for passage in story))
         passages = self._passage_vectors(texts)
         places = [*map(texts.index, batch.passages), -1]
-        losses = [
-            ranking_loss(
-                project(images),
-                passages,
-                [places[image] for image in neighbours(batch.pictures.lengths, offset)],
-                self.tapm.margin,
-            )
-            for offset, project in zip(_OFFSETS, self.projections, strict=True)
-        ]
+        losses = []
+        for offset, project in zip(_OFFSETS, self.projections, strict=True):
+            wanted = [places[image] for image in neighbours(lengths, offset)]
+            # The loop weighs a part of a batch by its stories, and this is a mean over images.
+            own, usual = (fmean(n - abs(offset) for n in of) for of in (lengths, map(len, whole)))
+            loss = ranking_loss(project(images), passages, wanted, self.tapm.margin)
+            losses.append(loss * (own / usual if usual else 1))
         loss = torch.stack(losses).sum()
         return {"loss": loss, _ADAPTATION: loss}
 

@@ -30,7 +30,7 @@ class GptWriter:
         self._decoder, self._marks, self._pool = decoder, marks, pool
         self._turns = [[(p, n) for p in story for n in range(len(p.images))] for story in stories]
         self._index = partial(torch.tensor, dtype=torch.long, device=pool.device)
-        self._layers = [_Layer(block) for block in decoder.h]
+        self._layers = [_Layer(block, decoder.config.activation_function) for block in decoder.h]
         self._output = FrozenLinear(decoder.wte.weight)
         self._lengths = [0] * len(stories)
         # A CPU waits for memory, so it reads only each row's own past. A GPU waits for calls.
@@ -94,9 +94,11 @@ class GptWriter:
         """The logits at `lasts` of the `inputs`, which stand at these rows and places."""
         at_rows, at_places = self._index(rows), self._index(places)
         states = inputs + self._decoder.wpe(at_places)
+        # By row, no unwritten place is read. At once, a mask would not stop a NaN there.
+        make = inputs.new_empty if self.attends_by_row else inputs.new_zeros
         for layer in self._layers:
             projected = layer.project(states)
-            past = layer.past_with_room(len(self._lengths), max(places) + 1, projected)
+            past = layer.past_with_room(len(self._lengths), max(places) + 1, make)
             past[at_rows, :, :, at_places] = projected.unflatten(1, (3, layer.heads, -1))[:, 1:]
             mixed = attend(projected, past)
             if layer is self._layers[-1]:
@@ -124,11 +126,14 @@ class GptWriter:
 class _Layer:
     """One of GPT-2's blocks, and the keys and values that it has made."""
 
-    def __init__(self, block: Any) -> None:
-        parts = block.attn.c_attn, block.attn.c_proj, block.mlp.c_fc, block.mlp.c_proj
-        self._inward, self._outward, self._widen, self._narrow = (
-            FrozenLinear(part.weight.T, part.bias) for part in parts
+    def __init__(self, block: Any, activation: str) -> None:
+        self._inward, self._outward, self._narrow = (
+            FrozenLinear(part.weight.T, part.bias)
+            for part in (block.attn.c_attn, block.attn.c_proj, block.mlp.c_proj)
         )
+        is_gelu = activation == "gelu_pytorch_tanh"
+        widen = FrozenLinear(block.mlp.c_fc.weight.T, block.mlp.c_fc.bias, is_gelu)
+        self._widen = widen if is_gelu else torch.nn.Sequential(widen, block.mlp.act)
         self._block, self.heads = block, block.attn.num_heads
         self.past = torch.empty(0, 2, self.heads, 0, 0)  # [rows, 2, heads, places, width of a head]
 
@@ -137,14 +142,13 @@ class _Layer:
 
     def finish(self, states: Tensor, mixed: Tensor) -> Tensor:
         states = states + self._outward(mixed)
-        return states + self._narrow(self._block.mlp.act(self._widen(self._block.ln_2(states))))
+        return states + self._narrow(self._widen(self._block.ln_2(states)))
 
-    def past_with_room(self, rows: int, places: int, projected: Tensor) -> Tensor:
+    def past_with_room(self, rows: int, places: int, make: Callable[..., Tensor]) -> Tensor:
         """It grows in large steps, since growing copies it."""
         old = self.past
         if places > old.shape[3]:
-            width = projected.shape[1] // (3 * self.heads)
-            self.past = projected.new_zeros(rows, 2, self.heads, places + _SPARE_PLACES, width)
+            self.past = make(rows, 2, self.heads, places + _SPARE_PLACES, self._block.attn.head_dim)
             if old.numel():
                 self.past[:, :, :, : old.shape[3]] = old
         return self.past
