@@ -23,11 +23,15 @@ def remove(path: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def _partial(target: Path) -> Path:
+    return target.with_name(f".{target.name}.partial")
+
+
 @contextmanager
 def atomic(target: Path) -> Iterator[Path]:
     """Yield a scratch path for a file or folder; it takes the target's name only on success."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = target.with_name(f".{target.name}.partial")
+    scratch = _partial(target)
     remove(scratch)
     try:
         yield scratch
@@ -82,12 +86,13 @@ def write_json_lines(path: Path, values: Iterable[Any]) -> None:
 def require_space(target: Path, size: int) -> None:
     """Refuse before writing, since a full disk can crash HDF5 without a word."""
     target.parent.mkdir(parents=True, exist_ok=True)
+    remove(_partial(target))  # a killed writer may have left one of full size
     free = shutil.disk_usage(target.parent).free
     if free < size:
         raise InputError(
             f"{target}: needs {size / 1e6:,.0f} MB, but the disk has {free / 1e6:,.0f} MB free.",
             "Free some space, then run again. `dvc gc --all-commits` drops the old outputs that "
-            "no commit names.",
+            "no commit names, and data/scratch holds unfinished work.",
         )
 
 

@@ -59,6 +59,8 @@ def _places(on_gpus: bool) -> list[dict[str, Any]]:
         places = [{"num_gpus": 1}] * int(sum(node.get("GPU", 0) for node in nodes))
     else:
         places = [{"num_cpus": node["CPU"]} for node in nodes if node.get("CPU")]
+        if any(node.get("GPU") for node in nodes):
+            log.warning("The cluster's GPUs stay idle. To use them, run on a node that has one.")
     if not places:
         raise InputError(
             f"params.yaml, compute.engine: the Ray cluster has no {'GPU' if on_gpus else 'CPU'}.",

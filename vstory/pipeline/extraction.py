@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
@@ -21,6 +22,8 @@ from vstory.store.shards import Shards
 from vstory.store.writer import Stream, row_bytes, to_fp16, write_store
 
 log = logging.getLogger(__name__)
+
+_LIBRARIES = ("torch", "transformers", "timm", "pillow")  # a new release may give other features
 
 
 @dataclass(frozen=True)
@@ -79,8 +82,8 @@ class Extractor:
             with TemporaryDirectory(dir=target.parent) as folder:
                 yield Shards(Path(folder))
             return
-        made_by = provenance.model_dump_json(exclude={"model", "settings"})
-        code = code_version(type(job).__module__)
+        made_by = provenance.model_dump_json(exclude={"settings"})
+        code = code_version(type(job).__module__), *map(version, _LIBRARIES)
         fingerprint = hash_text(f"{made_by} {self.device} {self.precision} {code}")[:16]
         with locked(self.scratch / target.stem):
             yield Shards(self.scratch / target.stem / fingerprint)
