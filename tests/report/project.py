@@ -47,7 +47,7 @@ def make_corpus(root, shown, names=("Tom", "Ann"), source="synthetic"):
     return Corpus(images, sequences, stories)
 
 
-def write_report(root, corpus, runs, insights=None, panels=(), **score):
+def write_report(root, corpus, runs, insights=None, panels=(), tracks=None, **score):
     """In the working directory. `runs` is {run: {sequence: passages}}."""
     corpus.write(paths.CORPUS)
     write_thumbnails(paths.THUMBNAILS, root, corpus.images)
@@ -55,11 +55,15 @@ def write_report(root, corpus, runs, insights=None, panels=(), **score):
     for run, stories in runs.items():
         paths.stories(run, 0).parent.mkdir(parents=True, exist_ok=True)
         write_lines(paths.stories(run, 0), ({"id": k, "passages": v} for k, v in stories.items()))
-        scores[run] = [scoring.score_run(run, paths.stories(run, 0), corpus, settings)]
+        scores[run] = [scoring.score_run(run, paths.stories(run, 0), corpus, settings, tracks)]
+        if run == "cast":
+            scores[run] = [scoring.without_tracked_cm(run, scores[run][0])]
         points = [Point(n, "story", {"loss": 1 / n}, {"loss": 2 / n}) for n in (1, 2)]
         for path in (paths.curves(run, 0), paths.steps(run, 0)):
             write_curves(path, points)
         write_insight(paths.insight(run, 0), (insights or {}).get(run))
-    results = write_results(paths.RESULTS, scores, scoring.score_controls(corpus, settings), 200)
-    write_report_page(results, scores, [0], list(panels), None)
+    results = write_results(
+        paths.RESULTS, scores, scoring.score_controls(corpus, settings, tracks), 200
+    )
+    write_report_page(results, scores, [0], list(panels), tracks)
     return paths.PAGE.absolute(), json.loads((paths.RESULTS / "scores.json").read_text())

@@ -7,6 +7,7 @@ import pytest
 
 from tests.browser import LAPTOP, PHONE, fits_its_width, opened
 from tests.report.project import make_corpus, write_report
+from vstory.corpus.appearances import write_appearances
 from vstory.pipeline import paths, scoring
 from vstory.report.insights import Insight
 from vstory.report.panels import Panel, write_panels
@@ -172,3 +173,12 @@ def test_many_sequences_are_shown_a_page_at_a_time(browser, tmp_path):
 
 def test_thumbnails_shrink_as_they_grow_many():
     assert [longest_edge(n) for n in (0, 1500, 6000, 25000)] == [560, 560, 280, 160]
+
+
+def test_a_run_that_was_given_the_tracks_gets_no_cm_against_them(browser, tmp_path):
+    labelled = make_corpus(tmp_path, SHOWN).sequences
+    write_appearances(paths.TRACKS, "tracked", {s.id: s.appearances.people for s in labelled})
+    runs = {"first": RUNS["first"], "cast": RUNS["second"]}
+    corpus = make_corpus(tmp_path, SHOWN, source=None)
+    with opened(browser, write_report(tmp_path, corpus, runs, tracks=paths.TRACKS)[0]) as page:
+        assert page.locator(".totals").first.inner_text() == "CM tracked: first 100"

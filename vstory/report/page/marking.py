@@ -1,33 +1,27 @@
 """A story's mentions, each tied to the character whom CM matches it with."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import count
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
 from vstory.core.assignment import everyone, pair_scores, presence
-from vstory.metrics.characters import character_match
 from vstory.text.mentions import Span, find_mentions
 from vstory.text.normalise import tokenise
 
 Piece = str | tuple[str, list[int]]  # plain text, or a mention with its characters' numbers
 
 
-@dataclass(frozen=True)
-class Marked:
-    passages: list[list[Piece]]
-    cm: float | None
-
-
-def mark_story(passages: Sequence[str], names: Sequence[str], shown: np.ndarray | None) -> Marked:
+def mark_story(
+    passages: Sequence[str], names: Sequence[str], shown: np.ndarray | None
+) -> list[list[Piece]]:
     """Characters are numbered by `shown`'s columns, and those who match none count on from there.
 
     `shown` is V [images, characters], or None where nobody is known to be shown.
     """
     mentions = find_mentions(passages, names)
-    numbers, cm = {}, None
+    numbers = {}
     if shown is not None and len(shown) <= len(passages):
         rows = mentions.passages()[: len(shown)]
         people, mentioned = everyone(rows), presence(rows)
@@ -35,12 +29,11 @@ def mark_story(passages: Sequence[str], names: Sequence[str], shown: np.ndarray 
             *linear_sum_assignment(pair_scores(shown, mentioned), maximize=True), strict=True
         )
         numbers = {people[column]: int(slot) for slot, column in pairs if column < len(people)}
-        cm = 100 * character_match(shown, mentioned)
     spare = count(0 if shown is None else shown.shape[1])
     for person in everyone(mentions.passages()):
         if person not in numbers:
             numbers[person] = next(spare)
-    return Marked([_pieces(*p, numbers) for p in zip(passages, mentions.spans, strict=True)], cm)
+    return [_pieces(*p, numbers) for p in zip(passages, mentions.spans, strict=True)]
 
 
 def _pieces(passage: str, spans: list[Span], numbers: dict[str, int]) -> list[Piece]:

@@ -12,7 +12,13 @@ from vstory.report.page.marking import mark_story
 
 REFERENCE = "data set's story"  # no run can have this name
 
-_METRICS = {"cm": "CM", "meteor": "METEOR", "cider": "CIDEr", "rouge_l": "ROUGE-L"}
+_METRICS = {
+    "cm": "CM",
+    "cm_tracked": "CM tracked",
+    "meteor": "METEOR",
+    "cider": "CIDEr",
+    "rouge_l": "ROUGE-L",
+}
 
 
 @dataclass(frozen=True)
@@ -70,9 +76,8 @@ def _entry(sequence: Sequence, images: dict[str, Image], told: list[Told | None]
             stories.append(None)
             continue
         marked = mark_story(story.passages, list(names.values()), matrix)
-        scores = {**story.scores, "cm": marked.cm}
-        kept = {m: round(value, 1) for m in _METRICS if (value := scores.get(m)) is not None}
-        stories.append({"passages": marked.passages, "scores": kept})
+        scores = {m: round(story.scores[m], 1) for m in _METRICS if m in story.scores}
+        stories.append({"passages": marked, "scores": scores})
     return {
         "id": sequence.id,
         "source": sequence.source,
