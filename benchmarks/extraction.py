@@ -46,7 +46,8 @@ def _case(
     device, images = work.hardware.device, distinct(images)
 
     def crops(image: Image) -> list[Any]:
-        return baselines.crops_of(root / image.path, boxes and boxes.read(image.hash, "box"))
+        own = boxes.read(image.hash, "box") if boxes else None
+        return baselines.crops_of(root / image.path, own)
 
     pixels = torch.cat([plain.pixels(crop) for image in images for crop in crops(image)])
     ready = pixels.to(device, memory_format=torch.channels_last).split(settings.batch_size)

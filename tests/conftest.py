@@ -6,6 +6,8 @@ from hypothesis import settings
 
 os.environ["DVC_NO_ANALYTICS"] = "1"
 os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"
+if workers := os.environ.get("PYTEST_XDIST_WORKER_COUNT"):  # they share the cores
+    os.environ["OMP_NUM_THREADS"] = str(max(1, os.cpu_count() // int(workers)))
 
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -15,6 +17,12 @@ ROOT = Path(__file__).parents[1]
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, help="run the long form of the fault tests")
+
+
+def pytest_collection_modifyitems(items):
+    """The long files start first, so that all workers end at about the same time."""
+    long = {item.path for item in items if item.get_closest_marker("pipeline")}
+    items.sort(key=lambda item: item.path not in long)
 
 
 @pytest.fixture(scope="session")

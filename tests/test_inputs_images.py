@@ -7,13 +7,17 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from tests.builders import save_picture, smooth_picture, vstory, write_folders
+from tests.builders import save_picture, smooth_picture, vstory, write_folders, write_vist
+from tests.vision.test_characters import Measurer
 from vstory.core.errors import InputError
 from vstory.corpus.formats import read_listing
 from vstory.corpus.image_files import load_image
 from vstory.corpus.prepare import prepare_corpus
 from vstory.corpus.settings import CorpusSettings
 from vstory.pipeline.album import Limits, gather
+from vstory.pipeline.encoding import store_images
+from vstory.store.reader import Store
+from vstory.vision.settings import SwinSettings
 
 PLAIN = smooth_picture()
 GREY = PLAIN.convert("L")
@@ -123,6 +127,7 @@ def test_64_images_pass_and_65_need_a_setting(tmp_path):
     with pytest.raises(InputError, match="65 images, over the limit of 64"):
         gather([tmp_path / "long"], {}, Limits(), tmp_path)
     assert len(prepare(tmp_path, max_images=65).sequences) == 4
+    assert [vstory("check", tmp_path, "--max-images", n).returncode for n in (64, 65)] == [1, 0]
 
 
 def test_over_200_megapixels_are_refused_by_default(tmp_path):
@@ -132,3 +137,32 @@ def test_over_200_megapixels_are_refused_by_default(tmp_path):
         prepare(tmp_path)
     with pytest.raises(InputError, match="201 megapixels, over the limit of 200"):
         gather([tmp_path / "a"], {}, Limits(), tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["sideways WebP", "16-bit PNG", "RGBA"])
+def test_any_file_gives_the_plain_files_features(tmp_path, kind):
+    raw, plain, _ = FILES[kind]
+    (write_folders(tmp_path, "abc") / "a/0.jpg").write_bytes(raw)
+    image = prepare(tmp_path).images[0]
+    store_images(tmp_path / "g.h5", tmp_path, [image], Measurer(), SwinSettings())
+    expected = Measurer().resize(plain.convert("RGB"))
+    assert np.array_equal(Store(tmp_path / "g.h5").read(image.hash)[0], expected)
+
+
+def test_dozens_of_bad_vist_photos_are_all_named(tmp_path):
+    write_vist(tmp_path, {n: (n, [n]) for n in range(1, 32)})
+    for n in range(1, 31):
+        (tmp_path / f"images/test/{n}.jpg").write_text("<html>")
+    (tmp_path / "images/test/31.jpg").unlink()
+    with pytest.raises(InputError) as raised:
+        prepare_corpus(CorpusSettings(format="vist", dir=str(tmp_path)))
+    assert [raised.value.problem.count(f) for f in ("is a web page", "is missing")] == [30, 1]
+
+
+def test_the_order_of_a_shell_pattern_gets_a_warning_where_it_is_not_natural(tmp_path, caplog):
+    for name in ("1.jpg", "2.jpg", "10.jpg"):
+        save_picture(tmp_path / name)
+    gather([tmp_path / name for name in ("2.jpg", "1.jpg")], {}, Limits(), tmp_path)
+    assert not caplog.text
+    gather(sorted(tmp_path.iterdir()), {}, Limits(), tmp_path)
+    assert "Name the folder for natural order" in caplog.text

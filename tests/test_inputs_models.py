@@ -11,6 +11,7 @@ from vstory.corpus.prepare import prepare_corpus
 from vstory.corpus.records import Appearances, Person, Sequence
 from vstory.corpus.settings import CorpusSettings
 from vstory.models.data import examples, image_keys, store_keys
+from vstory.models.gpt import layout
 from vstory.models.settings import DecodeSettings
 from vstory.pipeline.generation import write_stories
 from vstory.report.contact_sheet import draw_sheet
@@ -67,3 +68,11 @@ def test_a_labelled_box_that_misses_its_picture_still_gives_a_contact_sheet(box)
     shown = Appearances(source="", people=[[Person(character="Ann", box=box)]], listed_only=False)
     sequence = Sequence(id="", images=["a"], split=None, source="", scene="", appearances=shown)
     assert draw_sheet(iter([picture()]), sequence).width
+
+
+@pytest.mark.parametrize(("images", "kept", "room"), [(10, 20, 80), (64, 4, 10)])
+def test_each_image_gets_its_share_of_gpt2s_window(images, kept, room):
+    (row,) = rows = layout.prefixes((images,), (20,) * images, 1024)
+    assert (len(row.positions), row.room) == (images * (1 + kept), [room] * images)
+    (positions,), _ = layout.with_text(rows, [[1] * 200] * images, 0, 0, 1024)
+    assert len(positions) == images * (2 + kept + room) <= 1024

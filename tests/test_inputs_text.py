@@ -123,3 +123,8 @@ def test_a_misspelt_key_of_a_person_gets_a_warning(tmp_path, caplog):
     labels(tmp_path, '"7": [[{"character": "Ann", "Main": false, "score": NaN}]]')
     assert "'Main' is not read. Did you mean 'main'?" in caplog.text
     assert "score" not in caplog.text
+
+
+def test_windows_1252_may_hold_a_run_of_bytes_that_is_valid_utf8(tmp_path):
+    (tmp_path / "s").write_bytes("7\tZoë said “café…”\n".encode("cp1252"))
+    assert stories(tmp_path / "s") == {"7": "Zoë said “café…”"}

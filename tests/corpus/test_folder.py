@@ -102,3 +102,9 @@ def test_corrected_tracks_count_with_or_without_portraits(tmp_path):
     for sequence in read_listing(tmp_path)[1].sequences:
         assert Cast.of(sequence).names == ("Ann", "Tom", None)
         assert Cast.of(with_tracks(sequence, people)) == Cast.of(sequence)
+
+
+def test_a_line_too_many_is_not_cut(tmp_path):
+    (write_folders(tmp_path, "abcd") / "b/story.txt").write_text("A.\nB.\nC.\nD.")
+    with pytest.raises(InputError, match="3 images but 4 lines"):
+        prepare(tmp_path, split="source")

@@ -100,6 +100,7 @@ def test_a_story_stays_in_its_own_split(tmp_path):
     ("bad", "message"),
     [
         (vwp_row(12, 2, passages=["one .", "two ."]), "(story 12): 3 images but 2 passages."),
+        (vwp_row(12, 2, passages=list("abcd")), "(story 12): 3 images but 4 passages."),
         (vwp_row(12, 2, passages=[]), "(story 12): 3 images but 0 passages."),
         (vwp_row(12, 2) | {"img_id_list": "['tt1_1_0', 'tt"}, "(story 12): img_id_list is no list"),
         (vwp_row(11, 2), "(story 11): another story has this id"),
@@ -154,3 +155,11 @@ def test_the_real_sample(real_data):
     assert sum(not file.found for file in listing.files.values()) == 2
     assert sum(any(sequence.shown()) for sequence in listing.sequences) == 35
     assert sum(bool(c.portrait) for s in listing.sequences for c in s.characters) == 103
+
+
+def test_a_lost_link_takes_its_k_and_the_folder_of_link0(tmp_path):
+    ids = [f"tt0000001_{n}" for n in ("0001_0", "0002_0", "0003_2")]
+    lost = {"link2": "", "scene_full_id": "other", "img_id_list": str(ids)}
+    write_vwp(tmp_path, [vwp_row(5, 1) | lost])
+    save_picture(tmp_path / (path := "VST/tt0000001_0001_0/shot_0003_img_2.jpg"))
+    assert read(tmp_path).files[ids[2]].path == path

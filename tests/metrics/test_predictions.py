@@ -175,6 +175,11 @@ class TestDataSets:
         write_labels(tmp_path, {1: ["0", "01", "1"], 2: ["0", "0", "0"], 3: ["", "", ""]})
         return tmp_path, dict.fromkeys((1, 2, 3), passages)
 
+    def test_a_passage_too_many_is_not_cut(self, vwp):
+        folder, stories = vwp
+        with pytest.raises(InputError, match="3 images but 4 passages"):
+            one(stories | {2: [*stories[2], "bye ."]}, folder)
+
     def test_a_storys_id_stands_for_its_sequence(self, vist):
         scores = one({1: "a", 3: "b", 4: "c"}, vist)
         assert "group:sequence|refs:1.33|items:3" in scores.signature

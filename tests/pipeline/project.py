@@ -103,6 +103,7 @@ class Project:
             }
 
     def assert_stages_declare_what_they_read(self):
+        locked = YAML(typ="safe").load(self.root / "dvc.lock")["stages"]
         for name, (deps, params) in self.declared().items():
             trace = json.loads((self.traces / name).read_text())
             assert trace["params"] or name in ("oracle@labels", "encode@insightface"), name
@@ -117,5 +118,6 @@ class Project:
             data = [self.root / f for f in trace["files"] if f.startswith(("data/", "results/"))]
             data = [file for file in data if not file.is_relative_to(self.root / "data/scratch")]
             assert data or name == "prepare"
+            deps += [self.root / out["path"] for out in locked[name]["outs"]]  # its own
             for file in data:
                 assert any(map(file.is_relative_to, deps)), (name, file)

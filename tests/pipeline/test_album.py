@@ -1,6 +1,7 @@
 """What `cast` and `tell` make of their arguments, before any model loads."""
 
 import logging
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -118,3 +119,9 @@ def test_markup_stays_text_in_the_page():
     page = story_page([smooth_picture()], ["<script>{x}</script> & co"], "<b>")
     assert "&lt;script&gt;{x}&lt;/script&gt; &amp; co" in page
     assert not any(tag in page for tag in ("<script", "<b>", "http"))
+
+
+def test_cuda_without_a_gpu_stops_the_command(day):
+    hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    done = vstory("cast", day, "--no-faces", "--device", "cuda", env=hidden)
+    assert (done.returncode, "--device: is cuda" in done.stderr) == (1, True)

@@ -72,8 +72,24 @@ def test_a_second_repro_runs_nothing(trained):
     assert trained[0].stages_run_by("dvc", "repro") == set()
 
 
+def test_the_cache_the_project_and_the_scratch_folder_share_one_copy_of_a_store(trained):
+    (kept,) = trained[0].root.glob("data/scratch/grid/*/last.h5")
+    assert kept.samefile(trained[0].root / "data/features/grid.h5")
+    assert kept.stat().st_nlink == 3
+
+
 def test_each_stage_declares_all_the_data_and_params_that_it_read(trained):
     trained[0].assert_stages_declare_what_they_read()
+
+
+@pytest.mark.skipif(not shutil.which("prlimit"), reason="only Linux has prlimit")
+@pytest.mark.parametrize("stage", ["prepare", "thumbnails", "generate vcl 0", "report"])
+def test_a_write_that_fails_leaves_no_partial_output(trained, stage):
+    project, before = trained[0], trained[0].artifacts()
+    script = f"stages.{stage}".split()
+    done = project.attempt("prlimit", "--fsize=64", "python", "-B", "-m", *script)
+    assert re.search("error: (data|results)/.*File too large", done.stderr), done.stderr
+    assert (done.returncode, project.artifacts()) == (1, before)
 
 
 @pytest.mark.parametrize("run", RUNS)

@@ -38,6 +38,8 @@ class Repro:
                 stdout=file,
                 stderr=subprocess.STDOUT,
                 start_new_session=True,
+                # A shell's background job would hand down its deafness to Ctrl-C.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
 
     def output(self):
@@ -104,6 +106,12 @@ def test_killed_runs_end_with_the_same_features_and_weights(start, unbroken, kil
         run.process.wait()
         struck.append(run.stage())
         messages += run.output()
+    run = Repro(project, targets, tmp_path / "log")
+    assert run.work(0.1)
+    os.killpg(run.process.pid, signal.SIGINT)
+    assert run.process.wait(60)
+    assert "Stopped." in run.output()
+    assert "Traceback" not in run.output()
     (run := Repro(project, targets, tmp_path / "log")).finish()
     print("Killed in", struck, re.findall(r"\w+: reusing .*|Resuming .*", messages + run.output()))
     assert project.artifacts() == made

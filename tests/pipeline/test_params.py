@@ -12,6 +12,7 @@ from vstory.models.gpt.settings import GptSettings
 from vstory.pipeline.params import Params
 from vstory.pipeline.presets import use_preset
 from vstory.pipeline.validation import SECTIONS, check_labels, check_models, validate
+from vstory.pipeline.wiring import Stages
 
 
 @pytest.fixture
@@ -230,3 +231,15 @@ def test_settings_that_do_not_go_together_are_refused(params, pattern, replaceme
     edit(params, pattern, replacement)
     with pytest.raises(InputError, match=message):
         validate(Params.load(params))
+
+
+def test_a_missing_ray_gives_its_install_command(monkeypatch):
+    monkeypatch.setattr("vstory.pipeline.validation.find_spec", lambda _: None)
+    with pytest.raises(InputError, match=r"pip install '\.\[ray\]'"):
+        check_models(Params({"compute": {"engine": "ray"}}))
+
+
+def test_a_misspelt_key_of_a_stages_item_is_named(params):
+    stages = Params.load(params).read("stages", dict) | {"detect": {"boxes": {"aftre": "x"}}}
+    with pytest.raises(InputError, match="Did you mean 'after'"):
+        Params({"stages": stages}).read("stages", Stages)

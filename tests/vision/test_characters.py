@@ -1,5 +1,7 @@
 """From given boxes to the seven regions, with an encoder whose features say what was cropped."""
 
+from unittest.mock import Mock
+
 import numpy as np
 import pytest
 
@@ -13,6 +15,7 @@ from vstory.corpus.sample.figures import draw_cast
 from vstory.corpus.sample.films import Shot, paint_shot
 from vstory.pipeline.detection import store_detections, store_given_persons
 from vstory.pipeline.encoding import store_bodies, store_face_embeddings, store_regions
+from vstory.pipeline.extraction import Extractor
 from vstory.pipeline.face_finding import store_faces, store_given_faces
 from vstory.pipeline.given import gather_boxes, read_given
 from vstory.store.reader import Store
@@ -208,3 +211,20 @@ def test_a_doubtful_duplicate_does_not_take_a_persons_face():
     persons, face = [Box(100, 50, 420, 600), Box(130, 60, 330, 400)], Box(190, 70, 270, 170)
     assert assign_faces(persons, [face]) == {1: 0}
     assert assign_faces(persons, [face], scores=[0.99, 0.1]) == {0: 0}
+
+
+def test_a_new_photo_alone_is_searched_for_people_and_faces(images, tmp_path):
+    kept, boxes = Extractor(tmp_path / "scratch"), tmp_path / "boxes.h5"
+    for some in (images[:2], images):
+        model = Fixed([Detection(TALL, 1, 1)])
+        model.detect, model.find = Mock(wraps=model.detect), Mock(wraps=model.find)
+        store_detections(boxes, tmp_path, some, model, DetectSettings(), kept)
+        store_faces(tmp_path / "faces.h5", tmp_path, some, Store(boxes), model, kept)
+    assert [len(call.args[0]) for call in model.detect.call_args_list] == [1]
+    assert model.find.call_count == 1
+
+
+def test_dropped_boxes_are_counted_in_the_log(images, tmp_path, caplog):
+    caplog.set_level("INFO", "vstory")
+    detect(tmp_path, images, (TALL, 1), (Box(300, 0, 400, 90), 1), (Box(3, 3, 3, 9), 1))
+    assert "Kept 3 boxes. Dropped 6" in caplog.text

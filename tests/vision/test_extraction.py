@@ -3,6 +3,7 @@
 import shutil
 
 import numpy as np
+import PIL.Image
 import pytest
 import timm
 import torch
@@ -203,3 +204,17 @@ def test_mixed_precision_keeps_the_boxes_and_features(frames, encoder):
         each.encode([each.resize(image)])[0] for each in (encoder, PooledEncoder(POOLED, bf16))
     )
     assert exact @ mixed / np.linalg.norm(exact) / np.linalg.norm(mixed) > 0.98
+
+
+def test_the_detector_gets_rgb(cpu):
+    detector, seen = TransformersDetector(DETECT, cpu), {}
+    detector._model.register_forward_pre_hook(lambda _, __, k: seen.update(k), with_kwargs=True)
+    detector.detect([PIL.Image.new("RGB", (64, 48), "red")])
+    assert seen["pixel_values"][0].mean((1, 2)).argmax() == 0
+
+
+def test_a_web_page_as_pretrained_weights_is_named(tmp_path):
+    GPT2Model.config_class(n_layer=1).save_pretrained(tmp_path)
+    (tmp_path / "model.safetensors").write_text("<html>Sign in</html>")
+    with pytest.raises(InputError, match=r"gpt\.model: can't load"):
+        load_transformer(GPT2Model, "gpt.model", str(tmp_path))

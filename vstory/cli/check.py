@@ -8,7 +8,9 @@ from typing import Annotated, Any
 
 import typer
 
+from vstory.cli.pictures import MaxImages, MaxMegapixels
 from vstory.core.errors import InputError, counted, listed
+from vstory.core.limits import MAX_IMAGES, MAX_MEGAPIXELS
 
 
 def check(
@@ -16,6 +18,8 @@ def check(
         Path, typer.Argument(metavar="DIR", help="VWP, VIST, or a folder per sequence.")
     ],
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    max_images: MaxImages = MAX_IMAGES,
+    max_megapixels: MaxMegapixels = MAX_MEGAPIXELS,
 ) -> None:
     """Recognise a data set, open every image, and audit its splits. No model is loaded."""
     from vstory.corpus.audit import audit
@@ -25,7 +29,8 @@ def check(
     from vstory.corpus.settings import CorpusSettings
 
     name, listing = read_listing(folder)
-    inspection = inspect(folder, listing, CorpusSettings())
+    limits = {"max_images": max_images, "max_megapixels": max_megapixels}
+    inspection = inspect(folder, listing, CorpusSettings().model_copy(update=limits))
     found = audit(listing, inspection.readable, albums=name == "vist")
     leaks = [
         Problem("warning", str(folder), f"{overlap}; corpus.split: source splits by film or album")

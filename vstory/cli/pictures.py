@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from vstory.core.errors import InputError
+from vstory.core.limits import MAX_IMAGES, MAX_MEGAPIXELS
 
 Images = Annotated[
     list[Path], Argument(metavar="IMAGE... | DIR | VIDEO", help="One sequence, in this order.")
@@ -32,8 +33,8 @@ def cast(
     ] = None,
     device: Device = "auto",
     on_bad_image: OnBadImage = "fail",
-    max_images: MaxImages = 64,
-    max_megapixels: MaxMegapixels = 200,
+    max_images: MaxImages = MAX_IMAGES,
+    max_megapixels: MaxMegapixels = MAX_MEGAPIXELS,
     as_json: AsJson = False,
 ) -> None:
     """Find who is who in your own pictures. They never leave this machine."""
@@ -83,8 +84,8 @@ def tell(
     ] = None,
     device: Device = "auto",
     on_bad_image: OnBadImage = "fail",
-    max_images: MaxImages = 64,
-    max_megapixels: MaxMegapixels = 200,
+    max_images: MaxImages = MAX_IMAGES,
+    max_megapixels: MaxMegapixels = MAX_MEGAPIXELS,
     as_json: AsJson = False,
 ) -> None:
     """Tell a story about your own pictures. They never leave this machine."""

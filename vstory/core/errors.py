@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import signal
 import sys
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -46,6 +47,9 @@ def command_line() -> Iterator[None]:
         yield
     except InputError as error:
         sys.exit(f"error: {error}")
+    except KeyboardInterrupt:
+        print("Stopped.", file=sys.stderr)
+        sys.exit(128 + signal.SIGINT)
     except OSError as error:
         if error.errno is None or isinstance(error, BrokenPipeError):
             raise

@@ -31,8 +31,10 @@ def _encoding(raw: bytes) -> str:
             return encoding
     if 0 in raw[:2]:
         return "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    # A file with any real UTF-8 in it is UTF-8: a stray byte there is damage, not Windows-1252.
-    return "cp1252" if raw.decode("utf-8", "ignore").isascii() else "utf-8"
+    # A stray byte among real UTF-8 is damage. Windows-1252 is valid UTF-8 only by rare chance.
+    valid = raw.decode("utf-8", "ignore")
+    stray, real = len(raw) - len(valid.encode()), len(valid) - len(valid.encode("ascii", "ignore"))
+    return "cp1252" if stray > real else "utf-8"
 
 
 def read_text(path: Path) -> str:

@@ -4,6 +4,7 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
+from vstory.core.limits import MAX_IMAGES, MAX_MEGAPIXELS
 from vstory.core.settings import Settings
 
 SAMPLE_DIR = "data/sample"
@@ -20,8 +21,8 @@ class CorpusSettings(Settings):
     split_seed: int = 0
     on_bad_image: Literal["fail", "skip"] = "fail"
     on_bad_story: Literal["fail", "skip"] = "fail"
-    max_megapixels: float = Field(default=200, gt=0)
-    max_images: int = Field(default=64, ge=1)
+    max_megapixels: float = Field(default=MAX_MEGAPIXELS, gt=0)
+    max_images: int = Field(default=MAX_IMAGES, ge=1)
     max_words: int | None = Field(default=None, ge=1)  # in one passage
     punctuation: Literal["keep", "remove"] = "keep"
 

@@ -8,6 +8,7 @@ from pathlib import Path
 import PIL.Image
 
 from vstory.core.errors import InputError, counted, listed
+from vstory.core.limits import MAX_IMAGES, MAX_MEGAPIXELS
 from vstory.core.reading import as_name
 from vstory.corpus.appearances import read_appearances, with_those_named
 from vstory.corpus.folder import PORTRAITS
@@ -28,8 +29,8 @@ _VIDEO_SUFFIXES = frozenset(
 
 @dataclass(frozen=True)
 class Limits:
-    images: int = 64
-    megapixels: float = 200
+    images: int = MAX_IMAGES
+    megapixels: float = MAX_MEGAPIXELS
     skip_bad_images: bool = False
 
 
@@ -56,6 +57,9 @@ def gather(
             files += _shots(path, limits, scratch / f"video{len(files)}")
         elif not (path.name.startswith("._") or path.name.lower() in _SYSTEM_NAMES):
             files.append((str(path), path))
+    given = list(map(str, inputs))
+    if given == sorted(given) != sorted(given, key=natural_order):  # as a shell's pattern sorts
+        log.warning("In the order given: %s. Name the folder for natural order.", listed(given))
     _require_few(len(files), str(inputs[0]) if len(inputs) == 1 else "the sequence", limits)
     if len(inputs) == 1 and inputs[0].is_dir():
         own = (f for f in inputs[0].iterdir() if f.name.lower() == PORTRAITS and f.is_dir())

@@ -7,6 +7,7 @@ from pathlib import Path
 
 from vstory.core.errors import InputError
 from vstory.core.files import atomic
+from vstory.core.limits import MAX_IMAGES, MAX_MEGAPIXELS
 from vstory.corpus.appearances import People, write_appearances
 from vstory.corpus.records import Sequence
 from vstory.corpus.tracks import SOURCE
@@ -31,8 +32,8 @@ def cast(
     output: File | None = None,
     device: str = "auto",
     on_bad_image: str = "fail",
-    max_images: int = 64,
-    max_megapixels: float = 200,
+    max_images: int = MAX_IMAGES,
+    max_megapixels: float = MAX_MEGAPIXELS,
 ) -> Tracks:
     """Track the people in images, a folder or a video. docs/pictures.md explains each option."""
     request = opened_album(images, portraits, device, on_bad_image, max_images, max_megapixels)

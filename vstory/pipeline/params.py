@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from ruamel.yaml import YAML, YAMLError
@@ -79,5 +79,5 @@ def _explain(error: ValidationError, key: str, kind: Any) -> InputError:
 
 def _keys(kind: Any, path: list[str]) -> list[str]:
     for part in path:
-        kind = kind.model_fields[part].annotation
+        kind = get_args(kind)[1] if get_origin(kind) is dict else kind.model_fields[part].annotation
     return list(kind.model_fields) if issubclass(kind, BaseModel) else []

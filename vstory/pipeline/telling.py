@@ -6,6 +6,7 @@ from pathlib import Path
 
 from vstory.core.errors import InputError
 from vstory.core.files import write_text
+from vstory.core.limits import MAX_IMAGES, MAX_MEGAPIXELS
 from vstory.models.vlm.settings import VlmSettings
 from vstory.pipeline.album import with_corrections
 from vstory.pipeline.requests import File, opened_album, require_output
@@ -33,8 +34,8 @@ def tell(
     page: File | None = None,
     device: str = "auto",
     on_bad_image: str = "fail",
-    max_images: int = 64,
-    max_megapixels: float = 200,
+    max_images: int = MAX_IMAGES,
+    max_megapixels: float = MAX_MEGAPIXELS,
 ) -> Story:
     """Tell the story of images, a folder or a video. docs/pictures.md explains each option."""
     if cast_bias is not None and not 0 <= cast_bias < float("inf"):
