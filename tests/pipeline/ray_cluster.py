@@ -1,6 +1,7 @@
 """A Ray cluster of two nodes on loopback, in a process of its own."""
 
 import os
+import secrets
 import subprocess
 import sys
 from contextlib import contextmanager, suppress
@@ -25,7 +26,8 @@ def two_nodes():
         # Without this file, a head asks the clouds' metadata services where it runs.
         Path(home, "ray_bootstrap_config.yaml").write_text("{}")
         models = os.environ.get("HF_HOME", str(Path.home() / ".cache/huggingface"))
-        shared = QUIET | {"RAY_TMPDIR": home}
+        token = {"RAY_AUTH_MODE": "token", "RAY_AUTH_TOKEN": secrets.token_hex()}
+        shared = QUIET | token | {"RAY_TMPDIR": home}
         environment = os.environ | shared | {"HOME": home, "HF_HOME": models}
         command = [sys.executable, "-m", __name__]
         pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}

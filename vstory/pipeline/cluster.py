@@ -40,7 +40,8 @@ def run_on_cluster(
     except ConnectionError:
         raise InputError(
             "params.yaml, compute.engine: is ray, but no Ray cluster answers.",
-            "Start one with `ray start --head`, name it in RAY_ADDRESS, or use the engine local.",
+            "Start one with `ray start --head`, or use the engine local. To join another, set "
+            "RAY_ADDRESS, and RAY_AUTH_MODE and RAY_AUTH_TOKEN as that cluster has them.",
         ) from None
     try:
         yield from _deal_out(job, shards, _places(on_gpus)[: len(shards)])
@@ -87,8 +88,8 @@ def _deal_out(
     left = len(shards)
     while left:
         while idle and waiting:
-            worker, place = idle.pop()
-            busy[worker.work.remote(shards[waiting[0]])] = worker, place, waiting.popleft()
+            (worker, place), number = idle.pop(), waiting.popleft()
+            busy[worker.work.remote(shards[number])] = worker, place, number
         ready, _ = ray.wait(list(busy), timeout=_PATIENCE)
         if not ready:
             if all(shard is None for _, _, shard in busy.values()):
