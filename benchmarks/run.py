@@ -1,4 +1,4 @@
-"""Run the benchmarks, or those named, and keep their figures in benchmarks/results.json."""
+"""Run the benchmarks, or those named, and keep each machine's figures in results.json."""
 
 import json
 import os
@@ -38,11 +38,12 @@ def main(names: list[str]) -> None:
     if unknown := [name for name in names if name not in CASES]:
         raise InputError(f"there is no benchmark '{unknown[0]}'.", suggest(unknown[0], CASES))
     work = Workload()
+    machine = describe(work.hardware)
     for name in names or CASES:
-        figures = {"machine": describe(work.hardware), **CASES[name](work)}
+        figures = CASES[name](work)
         kept = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
-        write_json(RESULTS, {k: v for k, v in (kept | {name: figures}).items() if k in CASES})
-        print(json.dumps({name: figures}, indent=2), flush=True)
+        write_json(RESULTS, kept | {machine: kept.get(machine, {}) | {name: figures}})
+        print(json.dumps({machine: {name: figures}}, indent=2), flush=True)
 
 
 if __name__ == "__main__":
