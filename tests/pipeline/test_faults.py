@@ -6,7 +6,7 @@ import re
 import signal
 import subprocess
 import time
-from contextlib import contextmanager, suppress
+from collections import Counter
 
 import pytest
 
@@ -26,10 +26,10 @@ SMALL = {
 
 
 class Repro:
-    """A run, with a clock that only goes while a stage works: starting one is no test of it."""
+    """A run, with clocks that only go while their stage works: starting one is no test of it."""
 
     def __init__(self, project, targets, log):
-        self._log, self.worked = log, 0
+        self._log, self.worked = log, Counter()
         with log.open("w") as file:
             self.process = subprocess.Popen(
                 ["dvc", "repro", *targets],
@@ -48,14 +48,17 @@ class Repro:
     def stage(self):
         return re.findall("Running stage '(.*)'", self.output())[-1]
 
-    def work(self, seconds=float("inf")):
-        """Whether it is still running after that long."""
-        while self.worked < seconds and self.process.poll() is None:
+    def work(self, stages=(), seconds=float("inf")):
+        """Whether it still runs once `stages[0]` has worked that long, or a later one has begun."""
+        while self.process.poll() is None:
+            if stages and (self.worked[stages[0]] > seconds or self.worked.keys() & stages[1:]):
+                return True
             start = time.monotonic()
             time.sleep(0.02)
-            if re.search(r"(extract|train) \w+: ", self.output().rpartition("Running stage")[2]):
-                self.worked += time.monotonic() - start
-        return self.process.poll() is None
+            last = self.output().rpartition("Running stage '")[2]
+            if re.search(r"(extract|train) \w+: ", last):
+                self.worked[last.partition("'")[0]] += time.monotonic() - start
+        return False
 
     def finish(self):
         self.work()
@@ -73,6 +76,7 @@ def start(kills):
 
     def new_project(root):
         project = Project.create(root)
+        del project.environment["PYTHONPATH"]  # the tracer, which a full disk would stop too
         project.set(SMALL | {"runs": {run: built_in_runs()[run] for run in runs}})
         project.run("vstory", "use")
         return project, [f"train@{run}-0" for run in runs]
@@ -89,29 +93,33 @@ def unbroken(start, tmp_path_factory):
     return project.artifacts(), run.worked
 
 
-def moments(seed, count, seconds):
-    """The work before each fault: one falls in each equal part of the whole."""
-    rng = random.Random(seed)
-    times = [(n + rng.random()) * 0.9 * seconds / count for n in range(count)]
-    return [later - earlier for earlier, later in zip([0, *times], times, strict=False)]
+def moments(seed, count, worked):
+    """Each fault's stage, with those after it, and the work before it. Spread over the stages."""
+    rng, stages = random.Random(seed), list(worked)
+    places = Counter(round(n * (len(stages) - 1) / (count - 1)) for n in range(count))
+    return [
+        (stages[place:], rng.uniform(0.3, 0.7) * worked[stages[place]] / faults)
+        for place, faults in places.items()
+        for _ in range(faults)
+    ]
 
 
 def test_killed_runs_end_with_the_same_features_and_weights(start, unbroken, kills, tmp_path):
-    (made, seconds), (project, targets) = unbroken, start(tmp_path / "project")
-    struck, messages = [], ""
-    for wait in moments(0, kills, seconds):
-        run = Repro(project, targets, tmp_path / "log")
-        assert run.work(wait), run.output()[-4000:]
-        os.killpg(run.process.pid, signal.SIGKILL)
-        run.process.wait()
-        struck.append(run.stage())
-        messages += run.output()
+    (made, worked), (project, targets) = unbroken, start(tmp_path / "project")
     run = Repro(project, targets, tmp_path / "log")
-    assert run.work(0.1)
+    assert run.work(list(worked), 0.1)
     os.killpg(run.process.pid, signal.SIGINT)
     assert run.process.wait(60)
     assert "Stopped." in run.output()
     assert "Traceback" not in run.output()
+    struck, messages = [], ""
+    for moment in moments(0, kills, worked):
+        run = Repro(project, targets, tmp_path / "log")
+        assert run.work(*moment), run.output()[-4000:]
+        os.killpg(run.process.pid, signal.SIGKILL)
+        run.process.wait()
+        struck.append(run.stage())
+        messages += run.output()
     (run := Repro(project, targets, tmp_path / "log")).finish()
     print("Killed in", struck, re.findall(r"\w+: reusing .*|Resuming .*", messages + run.output()))
     assert project.artifacts() == made
@@ -130,25 +138,27 @@ def small_disk(tmp_path):
     subprocess.run(["umount", "--lazy", disk], check=True)
 
 
-@contextmanager
-def filled(disk):
-    with (disk / "filler").open("wb", buffering=0) as file, suppress(OSError):
-        while file.write(bytes(1 << 22)):
-            pass
-    yield
+def keep_full(disk, process):
+    """Until the process ends: a checkpoint that replaces another frees some space."""
+    with (disk / "filler").open("wb", buffering=0) as file:
+        while process.poll() is None:
+            try:
+                file.write(bytes(1 << 22))
+            except OSError:
+                time.sleep(0.01)
     (disk / "filler").unlink()
 
 
 def test_a_full_disk_stops_a_run_and_loses_nothing(start, unbroken, kills, small_disk, tmp_path):
-    (made, seconds), (project, targets) = unbroken, start(small_disk / "project")
-    for wait in moments(1, max(2, kills // 4), seconds):
+    (made, worked), (project, targets) = unbroken, start(small_disk / "project")
+    for moment in moments(1, max(2, kills // 4), worked):
         run = Repro(project, targets, tmp_path / "log")
-        assert run.work(wait), run.output()[-4000:]
-        with filled(small_disk):
-            run.work()
+        assert run.work(*moment), run.output()[-4000:]
+        keep_full(small_disk, run.process)
         print("Full in", run.stage(), re.findall(r"(?:error|ERROR): .*", run.output()))
         assert run.process.returncode > 0
-        assert re.search("No space left|MB free|disk is full", run.output()), run.output()[-4000:]
+        said = "No space left|MB free|disk is full|disk I/O error"  # the last two are DVC's
+        assert re.search(said, run.output()), run.output()[-4000:]
         assert "Traceback" not in run.output()
     Repro(project, targets, tmp_path / "log").finish()
     assert project.artifacts() == made
