@@ -11,6 +11,7 @@ from scipy.stats import spearmanr
 
 from benchmarks.tracker_data import Seen, paired, see, see_drawn_films
 from benchmarks.tracker_fitting import fit
+from benchmarks.workload import DATA
 from vstory.core.errors import command_line
 from vstory.core.reading import read_json_lines
 from vstory.corpus.appearances import People, write_appearances
@@ -19,7 +20,7 @@ from vstory.metrics import score
 from vstory.pipeline.workshop import Preprocessing
 from vstory.vision.tracking.tracker import track
 
-VWP, TRACKS = Path("../shared/data/vwp"), Path("data/benchmarks/tracks.json")
+VWP, TRACKS = DATA / "vwp", Path("data/benchmarks/tracks.json")
 FOLDS = 6
 
 Tracks = dict[str, People]

@@ -1,13 +1,13 @@
 """Fit the tracker, and write its weights into the package: python -m benchmarks.tracker_fitting."""
 
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_softmax
 
 from benchmarks.tracker_data import Seen, see, see_drawn_films
+from benchmarks.workload import DATA
 from vstory.core.errors import command_line
 from vstory.core.files import write_text
 from vstory.pipeline.workshop import Preprocessing
@@ -164,5 +164,5 @@ def fit(real: list[Seen], drawn: list[Seen], encoder: str) -> Fitted:
 
 if __name__ == "__main__":
     with command_line():
-        real, encoder = see(Path("../shared/data/vwp"), Preprocessing())
+        real, encoder = see(DATA / "vwp", Preprocessing())
         write_text(FITTED, fit(real, see_drawn_films(), encoder).model_dump_json() + "\n")

@@ -10,12 +10,14 @@ from vstory.pipeline.entry import stage
 from vstory.pipeline.training import train_run
 from vstory.training.processes import relaunch
 
-with stage(before_long_work=True) as params:
-    hardware, compute = choose_hardware(params.read("runtime", RuntimeSettings)), params.compute()
-    relaunch("stages.train", compute.processes, hardware)
-    # Only noted, for `vstory tell`, and no dependencies: a change to these must not retrain.
-    noted = {
-        key: params.read(key, dict[str, Any]) for key in ("decode", "detect", "faces", "track")
-    }
-    noted["corpus"] = {"format": params.read("corpus", CorpusSettings).format}
-    train_run(sys.argv[1], int(sys.argv[2]), hardware, compute, noted)
+if __name__ == "__main__":  # a loader's worker may import this file again
+    with stage(before_long_work=True) as params:
+        hardware = choose_hardware(params.read("runtime", RuntimeSettings))
+        compute = params.compute()
+        relaunch("stages.train", compute.processes, hardware)
+        # Only noted, for `vstory tell`, and no dependencies: a change to these must not retrain.
+        noted = {
+            key: params.read(key, dict[str, Any]) for key in ("decode", "detect", "faces", "track")
+        }
+        noted["corpus"] = {"format": params.read("corpus", CorpusSettings).format}
+        train_run(sys.argv[1], int(sys.argv[2]), hardware, compute, noted)

@@ -121,7 +121,7 @@ def test_two_labellings_of_one_story_are_refused(tmp_path, again):
 
 def test_a_misspelt_key_of_a_person_gets_a_warning(tmp_path, caplog):
     labels(tmp_path, '"7": [[{"character": "Ann", "Main": false, "score": NaN}]]')
-    assert "'Main' is not read. Did you mean 'main'?" in caplog.text
+    assert "'Main' is not read; rename it if you meant 'main'" in caplog.text
     assert "score" not in caplog.text
 
 

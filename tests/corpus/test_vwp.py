@@ -120,6 +120,13 @@ def test_only_listed_characters_count_as_shown(tmp_path):
     assert "story 12: labels for 1 of 3 images" in str(listing.problems[0])
 
 
+def test_a_misspelt_key_of_a_label_is_among_the_problems(tmp_path):
+    write_labels(write_vwp(tmp_path, three_splits()), {11: ["0", "1", ""]})
+    file = tmp_path / "appearances.json"
+    file.write_text(file.read_text().replace('"box"', '"bbox"', 1))
+    assert "'bbox' is not read" in str(read(tmp_path).problems[0])
+
+
 def test_labels_follow_the_cast_of_the_story_that_they_name(tmp_path):
     write_vwp(tmp_path, [vwp_row(7, 1), vwp_row(8, 1, names=("Zoë", "Tom"))])
     write_labels(tmp_path, {8: ["0", "0", "1"], 7: ["1", "1", "0"]})

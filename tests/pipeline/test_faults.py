@@ -160,5 +160,7 @@ def test_a_full_disk_stops_a_run_and_loses_nothing(start, unbroken, kills, small
         said = "No space left|MB free|disk is full|disk I/O error"  # the last two are DVC's
         assert re.search(said, run.output()), run.output()[-4000:]
         assert "Traceback" not in run.output()
+        # DVC may fail to write its own lock as it exits. This is the cure that the docs give.
+        (project.root / ".dvc/tmp/rwlock").unlink(missing_ok=True)
     Repro(project, targets, tmp_path / "log").finish()
     assert project.artifacts() == made

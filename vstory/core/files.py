@@ -90,7 +90,8 @@ def require_space(target: Path, size: int) -> None:
     free = shutil.disk_usage(target.parent).free
     if free < size:
         raise InputError(
-            f"{target}: needs {-(-size // 10**6):,} MB, but the disk has {free // 10**6:,} MB free.",
+            f"{target}: needs {-(-size // 10**6):,} MB, "
+            f"but the disk has {free // 10**6:,} MB free.",
             "Free some space, then run again. `dvc gc --all-commits` drops the old outputs that "
             "no commit names, and data/scratch holds unfinished work.",
         )

@@ -4,7 +4,7 @@ import difflib
 import json
 import logging
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -32,12 +32,11 @@ class AppearancesFile(Record):
 
 
 def add_appearances(listing: Listing, path: Path) -> None:
-    labels = read_appearances(path)
-
     def warn(message: str, story: str | None = None) -> None:
         place = f"{path}, story {story}" if story else str(path)
         listing.problems.append(Problem("warning", place, message))
 
+    labels = read_appearances(path, warn)
     if unknown := [story for story in labels.sequences if story not in listing.aliases]:
         count = counted(len(unknown), "unknown story", "unknown stories")
         warn(f"labels for {count}: {listed(unknown)}")
@@ -121,16 +120,16 @@ def _as_typed(pairs: list[tuple[str, Any]], path: Path) -> dict[str, Any]:
     return fields
 
 
-def _warn_of_misspelt_keys(sequences: dict[str, Any], path: Path) -> None:
+def _misspelt_keys(sequences: dict[str, Any]) -> Iterator[str]:
     """Other keys, such as a detector's score, are the user's own business."""
     people = (person for images in sequences.values() for image in images for person in image)
     keys = {key for person in people for key in person}
     for key in sorted(keys - Person.model_fields.keys()):
         if meant := difflib.get_close_matches(key.lower(), Person.model_fields, 1, 0.75):
-            log.warning("warning: %s: '%s' is not read. Did you mean '%s'?", path, key, meant[0])
+            yield f"'{key}' is not read; rename it if you meant '{meant[0]}'"
 
 
-def read_appearances(path: Path) -> AppearancesFile:
+def read_appearances(path: Path, warn: Callable[[str], None] | None = None) -> AppearancesFile:
     document = parse_json(read_text(path), path, object_pairs_hook=lambda p: _as_typed(p, path))
     if isinstance(document, dict):
         require_version(path, document.get("version", VERSION), VERSION)
@@ -143,5 +142,9 @@ def read_appearances(path: Path) -> AppearancesFile:
             'Write {"source": "...", "sequences": {story id: [a list of people per image]}}, '
             'where a person is {"box": [x0, y0, x1, y1], "character": "char0"}.',
         ) from None
-    _warn_of_misspelt_keys(document["sequences"], path)
+    for message in _misspelt_keys(document["sequences"]):
+        if warn:
+            warn(message)
+        else:
+            log.warning("warning: %s: %s.", path, message)
     return file

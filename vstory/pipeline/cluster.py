@@ -14,7 +14,6 @@ from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
 
 from vstory.core.errors import InputError, counted
 from vstory.pipeline.jobs import Job, Result, Shard
-from vstory.pipeline.sources import code_version
 
 log = logging.getLogger(__name__)
 
@@ -23,7 +22,7 @@ _PATIENCE = 120  # seconds
 
 
 class _Worker:
-    def start(self, job: bytes) -> tuple[str, str]:
+    def start(self, job: bytes) -> tuple[str, ...]:
         self._job: Job = pickle.loads(job)
         return _identity(self._job)
 
@@ -111,13 +110,14 @@ def _deal_out(
             yield shards[shard], answer
         elif answer != identity:
             raise InputError(
-                "a Ray worker has other weights or another vstory than this machine.",
-                "Install the same vstory on every node, and give all the same model files.",
+                "a Ray worker has other weights or other code than this machine.",
+                "Give every node the same model files, and the same releases of vstory, torch, "
+                "transformers, timm and Pillow.",
             )
 
 
-def _identity(job: Job) -> tuple[str, str]:
-    return job.model.weights, code_version(type(job).__module__)
+def _identity(job: Job) -> tuple[str, ...]:
+    return job.model.weights, *job.code()
 
 
 def _survive(deaths: int, error: Exception) -> None:

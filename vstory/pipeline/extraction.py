@@ -4,7 +4,6 @@ import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Self
@@ -16,14 +15,11 @@ from vstory.core.files import hash_text, locked, require_space
 from vstory.pipeline import paths
 from vstory.pipeline.jobs import Item, Job, Result, Shard
 from vstory.pipeline.params import Params
-from vstory.pipeline.sources import code_version
 from vstory.store.layout import VALUES, Provenance
 from vstory.store.shards import Shards
 from vstory.store.writer import Stream, row_bytes, to_fp16, write_store
 
 log = logging.getLogger(__name__)
-
-_LIBRARIES = ("torch", "transformers", "timm", "pillow")  # a new release may give other features
 
 
 @dataclass(frozen=True)
@@ -83,8 +79,7 @@ class Extractor:
                 yield Shards(Path(folder))
             return
         made_by = provenance.model_dump_json(exclude={"settings"})
-        code = code_version(type(job).__module__), *map(version, _LIBRARIES)
-        fingerprint = hash_text(f"{made_by} {self.device} {self.precision} {code}")[:16]
+        fingerprint = hash_text(f"{made_by} {self.device} {self.precision} {job.code()}")[:16]
         with locked(self.scratch / target.stem):
             yield Shards(self.scratch / target.stem / fingerprint)
 

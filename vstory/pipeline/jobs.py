@@ -4,16 +4,19 @@ import hashlib
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from importlib.metadata import version
 from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from vstory.core.batching import prefetched
+from vstory.pipeline.sources import code_version
 from vstory.store.shards import Rows
 
 _BATCHES_PER_SHARD = 16
 _MOST_ITEMS = 4096
+_LIBRARIES = ("torch", "transformers", "timm", "pillow")  # a new release may give other features
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,6 +53,10 @@ class Job(ABC):
     @abstractmethod
     def compute(self, items: Shard, loaded: Iterator[Any]) -> Iterable[Result]:
         """A result per item."""
+
+    def code(self) -> tuple[str, ...]:
+        """The versions of all the code that shapes a result."""
+        return code_version(type(self).__module__), *map(version, _LIBRARIES)
 
     def shards(self, items: Iterable[Item]) -> Iterator[Shard]:
         """A result's last bits depend on its batch, so a resumed run must cut where the first did.

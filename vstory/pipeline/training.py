@@ -1,10 +1,11 @@
 """From a run's plan to its bundle and curves, going on from a checkpoint if there is one."""
 
+from pathlib import Path
 from typing import Any
 
 from accelerate.utils import set_seed
 
-from vstory.core.files import hash_text, locked
+from vstory.core.files import hash_text, locked, remove
 from vstory.core.hardware import Hardware
 from vstory.core.pretrained import fingerprint
 from vstory.core.settings import ComputeSettings
@@ -35,6 +36,8 @@ def train_run(
     shaping = f"{plan.model_dump_json()} {fingerprint(model)} {hardware.precision} {code}"
     checkpoints = Checkpoints(scratch, hash_text(shaping)[:16], compute.checkpoint_seconds)
     with as_one_of_many() as is_main, locked(scratch if is_main else None):
+        if is_main:
+            clear_finished_checkpoints(but=scratch)
         history = History()
         if model.phases():
             schedule = Schedule(**plan.recipe.family["train"])
@@ -44,3 +47,11 @@ def train_run(
             write_curves(paths.curves(run, seed), history.points)
             write_curves(paths.steps(run, seed), training_points(history.steps, history.points))
             save_bundle(paths.bundle(run, seed), model, features, seed, history.best_step, noted)
+
+
+def clear_finished_checkpoints(but: Path) -> None:
+    """A training keeps its own, since DVC may still fail to take its bundle into the cache."""
+    for folder in but.parent.iterdir():
+        bundle = paths.MODELS / folder.name
+        if folder != but and bundle.is_dir() and bundle.stat().st_mtime >= folder.stat().st_mtime:
+            remove(folder)
