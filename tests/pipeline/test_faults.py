@@ -140,11 +140,13 @@ def small_disk(tmp_path):
 
 def keep_full(disk, process):
     """Until the process ends: a checkpoint that replaces another frees some space."""
+    os.killpg(process.pid, signal.SIGSTOP)  # or a short stage ends before the disk is full
     with (disk / "filler").open("wb", buffering=0) as file:
         while process.poll() is None:
             try:
                 file.write(bytes(1 << 22))
             except OSError:
+                os.killpg(process.pid, signal.SIGCONT)
                 time.sleep(0.01)
     (disk / "filler").unlink()
 
