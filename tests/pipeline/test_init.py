@@ -114,7 +114,8 @@ def lab(tmp_path, caplog):
 
 def test_a_wheel_has_every_file_of_the_library(from_wheel):
     names = set(sources_in(from_wheel.library))
-    assert {"study/assets/page.html", "report/page/report.html"} < names == set(sources_in(LIBRARY))
+    assert {"study/assets/page.html", "report/page/report.html"} < names
+    assert names == {*sources_in(LIBRARY), "project.zip"}
 
 
 def test_a_wheel_and_an_editable_install_write_the_same_project(from_wheel, lab, tmp_path):
