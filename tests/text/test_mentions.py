@@ -35,6 +35,13 @@ def letters(rows):
         ("Mom cooked.|Dad came home.|Mom ran into Maria in Paris.", "A|B|AC"),
         ("Tom Smith sat.|Jane Smith came.|Mrs. Smith left.", "A|B|B"),
         ("I met sarah .|[ male0 ] came .", "A|B"),
+        ("Nyame had a pot.|Anansi took it.|Nyame called Anansi.", "A|B|AB"),
+        ("Hare asked Elephant.|Elephant ran from the Hare.|A hare is quick.", "AB|AB|"),
+        ("Little Cat hid.|Little Dog came.|Chicken soup was served.", "A|B|"),
+        ("Gogo Zanele sat.|Gogo Thuli came.|Gogo Zanele left.", "A|B|A"),
+        ("They saw that Sniffles cried.|Sniffles left.|Moon said no.", "A|A|B"),
+        ("Zizo lived in Eldoret.|Eldoret was far from Kenya.|Eish! Hahaha, Sunday came.", "A||"),
+        ("Mama cooked.|Ọ̀ṣun ate.", "A|B"),
         ("|", "|"),
     ],
 )

@@ -20,25 +20,30 @@ PRONOUNS: dict[str, Sex] = {
 PLURAL_PRONOUNS = _words("they them their theirs themselves")
 PLURAL_PHRASES = _words("two pair duo trio couple")  # after "the"
 TITLES: dict[str, Sex | None] = {
-    **dict.fromkeys(("mr", "sir", "lord"), "male"),
-    **dict.fromkeys(("mrs", "ms", "miss", "madam"), "female"),
+    **dict.fromkeys(("mr", "mister", "sir", "lord"), "male"),
+    **dict.fromkeys(("mrs", "ms", "miss", "madam", "mme"), "female"),
     **dict.fromkeys(("dr", "prof"), None),
 }
 # These may describe anyone who is already in the story. A role, such as "the waiter", is new.
 GENERIC_NOUNS = _words("man woman guy lady gentleman girl boy")
-KIN = _words("mom dad mother father grandma grandpa")  # these need no determiner
+KIN = _words(  # these need no determiner
+    "mom mum mommy mummy mama mother dad daddy papa father grandma granny grandmother grandpa "
+    "grandfather auntie aunty"
+)
 PERSON_NOUNS: dict[str, Sex | None] = {
     **dict.fromkeys(
         _words(
             "man guy gentleman boy father dad son brother husband boyfriend uncle nephew "
-            "grandfather grandpa groom king prince waiter businessman policeman salesman priest"
+            "grandfather grandpa groom king prince waiter businessman policeman salesman priest "
+            "daddy papa"
         ),
         "male",
     ),
     **dict.fromkeys(
         _words(
             "woman lady girl mother mom daughter sister wife girlfriend aunt niece grandmother "
-            "grandma bride queen princess waitress businesswoman actress maid"
+            "grandma bride queen princess waitress businesswoman actress maid mum mommy mummy "
+            "mama granny auntie aunty"
         ),
         "female",
     ),
@@ -48,7 +53,8 @@ PERSON_NOUNS: dict[str, Sex | None] = {
             "colleague coworker boss assistant secretary manager owner customer client guest "
             "visitor doctor nurse patient teacher professor student officer detective cop agent "
             "guard soldier captain sheriff judge lawyer driver pilot chef bartender clerk actor "
-            "singer dancer coach reporter scientist thief killer suspect victim"
+            "singer dancer coach reporter scientist thief killer suspect victim chief farmer "
+            "hunter"
         ),
         None,
     ),
@@ -80,6 +86,42 @@ EVERYDAY_WORDS = _words(
     "jay jean jesus joy june lance mark mason max may melody misty pat patty penny raven ray "
     "rich rob robin rose sandy savannah sherry sierra sue summer victor will"
 )
+# Tales use these as names: "Hare asked Elephant".
+ANIMALS = _words(
+    "ant antelope ape baboon badger bat bear beaver bee beetle bird buffalo bull bunny butterfly "
+    "calf camel cat caterpillar chameleon cheetah chick chicken cobra cock cockroach cow coyote "
+    "crab crane cricket crocodile crow deer dog dolphin donkey dove dragon duck duckling eagle "
+    "elephant fish flamingo fly fox frog gazelle giraffe goat goose gorilla grasshopper hare hawk "
+    "hedgehog hen heron hippo hippopotamus horse hyena impala jackal kangaroo kitten lamb leopard "
+    "lion lioness lizard millipede mole mongoose monkey mosquito mouse ostrich otter owl ox panda "
+    "parrot peacock penguin pig pigeon piglet porcupine puppy python rabbit rat rhino rhinoceros "
+    "rooster shark sheep sloth snail snake sparrow spider squirrel stork swan tiger toad tortoise "
+    "turtle vulture warthog weasel whale wolf worm zebra"
+)
+SPEECH_VERBS = _words(
+    "said says asked asks answered answers replied replies shouted shouts whispered whispers "
+    "cried cries laughed laughs thought thinks told tells"
+)
+# With the speech verbs and the words that end in -ed, these mark what stands before as a subject.
+VERBS = SPEECH_VERBS | _words(
+    "is was has had does did can could will would ate became began brought came comes fell felt "
+    "flew found gave gets goes got heard hid kept knew left likes lives looks lost loves made met "
+    "put ran runs sang sat saw sees slept spoke stood swam takes threw took wants went woke"
+)
+_TIMES = _words(
+    "monday tuesday wednesday thursday friday saturday sunday january february march july august "
+    "september october november december christmas easter halloween thanksgiving"
+)
+
+
+@cache
+def times_and_places() -> frozenset[str]:
+    """Days, months, countries and continents: capitalised, but nobody's name."""
+    from faker.providers.address.en import Provider
+
+    continents = {"africa", "america", "asia", "europe"}
+    places = {country.lower() for country in Provider.countries} | continents
+    return _TIMES | places - common_names().keys()
 
 
 @cache

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from vstory.text import lexicon
 from vstory.text.lexicon import Sex
 from vstory.text.names import Name, NameFinder
-from vstory.text.normalise import sentences
+from vstory.text.normalise import is_alphabetic, sentences
 
 _LONGEST_PHRASE = 4
 _LIST_LINKS = ([","], ["and"], [",", "and"])
@@ -167,7 +167,7 @@ class _Reader:
 
     def _pronoun(self, word: str, after: list[str]) -> _Person:
         sex = lexicon.PRONOUNS[word]
-        ends_phrase = not after or not after[0].isalpha() or after[0] in lexicon.FUNCTION_WORDS
+        ends_phrase = not after or not is_alphabetic(after[0]) or after[0] in lexicon.FUNCTION_WORDS
         is_object = word == "him" or (word == "her" and ends_phrase)
         person = self._fitting(sex, self._subject if is_object else None) or self._fitting(sex)
         person = person or self._new(f"({sex} {len(self.people)})", sex)
@@ -211,7 +211,7 @@ class _Reader:
         """Whom the phrase describes, as in "Tom, a doctor," and "Tom is a doctor"."""
         if not self._last or self._last[0] != start - 1 or words[start - 1] not in _LINKS:
             return None
-        if words[start - 1] == "," and after.isalpha() and after not in lexicon.FUNCTION_WORDS:
+        if words[start - 1] == "," and is_alphabetic(after) and after not in lexicon.FUNCTION_WORDS:
             return None  # "Seeing Tom, the guard fired"
         person = self._last[1]
         return person if None in (sex, person.sex) or sex == person.sex else None

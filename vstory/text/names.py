@@ -1,19 +1,21 @@
-"""Telling which tokens of a story are people's names."""
+"""Finding the names of a story's characters."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from itertools import pairwise
 from typing import cast
 
 from vstory.text import lexicon
 from vstory.text.lexicon import Sex
-from vstory.text.normalise import tokenise
+from vstory.text.normalise import is_alphabetic, tokenise
 from vstory.text.placeholders import PERSON
 
 _OPENERS = {"", '"', "'", ":", "(", "*", "--", "...", ".", "!", "?"}
 _BEFORE_A_NAME = {"and", "with", "to", "at", "tells", "told", "asks", "asked", "named"}
 _AFTER_A_NAME = {"'s", "and", "is", "was", "has"}
 _NEVER_NAMES = {*lexicon.FUNCTION_WORDS, *lexicon.PRONOUNS, *lexicon.PLURAL_PRONOUNS}
+_ARTICLES = ("the", "a", "an")
+_NOISE = re.compile(r"(.)\1\1|^(ha|he|ho)\2|^(\w+)-\3-")  # Yesss, Hahaha, Tap-tap-tap
 
 
 @dataclass(frozen=True)
@@ -24,8 +26,29 @@ class Name:
     listed: bool  # a placeholder, or one of the data set's characters
 
 
+@dataclass(frozen=True)
+class _Use:
+    """The tokens on either side of one use of a capitalised word."""
+
+    before: str
+    after: str
+
+    @property
+    def is_inside(self) -> bool:
+        """Whether the capital is the word's own, and not the sentence's."""
+        return self.before not in _OPENERS
+
+    @property
+    def acts(self) -> bool:
+        """Whether the word is a subject with no article: "Hare ran", "said Hare"."""
+        if self.before in lexicon.SPEECH_VERBS and not _is_capitalised(self.after):
+            return True
+        is_free = not self.is_inside or self.before.lower() in {",", *lexicon.CONJUNCTIONS}
+        return is_free and (self.after in lexicon.VERBS or self.after.endswith("ed"))
+
+
 class NameFinder:
-    """Made per story, since its case and its other sentences say what a word is."""
+    """Finds names in one story. A word's uses in all its sentences decide whether it is one."""
 
     def __init__(self, story: Sequence[Sequence[str]], characters: Sequence[str]) -> None:
         tokens = [token for sentence in story for token in sentence]
@@ -33,19 +56,21 @@ class NameFinder:
             any(t.istitle() and t != "I" for t in tokens) and not " ".join(tokens).isupper()
         )
         self._in_lower_case = {token for token in tokens if token.islower()}
-        self._capitalised_inside = {
-            token
-            for sentence in story
-            for before, token in pairwise(sentence)
-            if token.istitle() and before not in _OPENERS
-        }
+        self._uses: dict[str, list[_Use]] = {}
+        for sentence in story:
+            for before, token, after in zip(
+                ["", *sentence], sentence, [*sentence[1:], ""], strict=False
+            ):
+                if _is_capitalised(token):
+                    self._uses.setdefault(token, []).append(_Use(before, after))
+        self._names = {token for token in self._uses if self._cased and self._is_name(token)}
         self._listed: dict[tuple[str, ...], str] = {}
         for character in characters:
             self._listed[tuple(tokenise(character.lower()))] = character
         for parts, character in list(self._listed.items()):
             for part in parts:
                 if (
-                    part.isalpha()
+                    is_alphabetic(part)
                     and len(part) > 2
                     and part not in _NEVER_NAMES | set(lexicon.TITLES)
                 ):
@@ -73,7 +98,7 @@ class NameFinder:
         return self._name(sentence, place, titled=False)
 
     def _follows_title(self, sentence: Sequence[str], place: int) -> bool:
-        if place >= len(sentence) or not sentence[place].isalpha():
+        if place >= len(sentence) or not is_alphabetic(sentence[place]):
             return False
         return sentence[place].istitle() or (not self._cased and sentence[place - 1].endswith("."))
 
@@ -96,16 +121,27 @@ class NameFinder:
     def _with_surname(
         self, sentence: Sequence[str], place: int, key: str, length: int, listed: bool
     ) -> Name:
-        name = Name(key, length, lexicon.given_names().get(key.lower().split()[0]), listed)
+        first = key.lower().split()[0]
+        sex = None if first in lexicon.ANIMALS else lexicon.given_names().get(first)
+        name = Name(key, length, sex, listed)
         after = sentence[place + length] if place + length < len(sentence) else ""
         if (
             after.istitle()
             and after.lower() not in _NEVER_NAMES
             and (after.lower(),) not in self._listed
         ):
+            if not listed and (
+                after.lower() in lexicon.ANIMALS or self._is_shared(sentence[place])
+            ):
+                name = replace(name, key=f"{key} {after}", sex=None)
             self._families.setdefault(after.lower(), []).append(name)
             return replace(name, length=length + 1)
         return name
+
+    def _is_shared(self, token: str) -> bool:
+        """Whether the token is a title that opens several names, as in Gogo Ann and Gogo Eve."""
+        followers = [use.after for use in self._uses.get(token, ())]
+        return len(set(followers)) > 1 and all(map(_is_capitalised, followers))
 
     def _means_person(self, sentence: Sequence[str], place: int) -> bool:
         """Will is a character, and will is a verb."""
@@ -120,28 +156,52 @@ class NameFinder:
             return False
         is_subject = after in _AFTER_A_NAME or after.endswith("ed")
         return (
-            is_subject or before in _OPENERS or (before in _BEFORE_A_NAME and not after.isalpha())
+            is_subject
+            or before in _OPENERS
+            or (before in _BEFORE_A_NAME and not is_alphabetic(after))
         )
 
     def _is_unlisted_name(self, sentence: Sequence[str], place: int) -> bool:
         token, word = sentence[place], sentence[place].lower()
         before = sentence[place - 1].lower() if place else ""
-        if not word.replace("-", "").replace("'", "").isalpha() or len(word) < 2:
-            return False
-        if before in ("the", "a", "an") or word in lexicon.PERSON_NOUNS or word in lexicon.TITLES:
-            return False
+        is_common = word in lexicon.common_names() and word not in lexicon.EVERYDAY_WORDS
         if not self._cased:
-            return word in lexicon.common_names() and word not in lexicon.EVERYDAY_WORDS
-        if not token[0].isupper() or token.isupper():
+            return is_common and before not in _ARTICLES and word not in lexicon.PERSON_NOUNS
+        if token not in self._names:
             return False
+        if before in _ARTICLES:  # "the Hare", but not "the Nile"
+            return word in lexicon.ANIMALS
         if before in lexicon.PLACE_PREPOSITIONS:
-            return word in lexicon.common_names() and word not in lexicon.EVERYDAY_WORDS
-        if token in self._capitalised_inside:  # but so are Monday, Paris and Park
-            is_given = word in lexicon.given_names()
-            return is_given or not (word in _NEVER_NAMES or lexicon.is_english(word))
-        if word in self._in_lower_case or word in _NEVER_NAMES:
+            return is_common or any(use.acts for use in self._uses[token])
+        return True
+
+    def _is_name(self, token: str) -> bool:
+        """Whether a capitalised word is a character's name, judged by all its uses."""
+        word, uses = token.lower(), self._uses[token]
+        if not is_alphabetic(word.replace("-", "").replace("'", "")) or _NOISE.search(word):
             return False
-        if word in lexicon.common_names() or not lexicon.is_english(word):
+        if word in _NEVER_NAMES or word in lexicon.PERSON_NOUNS or word in lexicon.TITLES:
+            return False
+        acts, inside = any(use.acts for use in uses), any(use.is_inside for use in uses)
+        speaks = any({use.before, use.after} & lexicon.SPEECH_VERBS for use in uses)
+        if word in lexicon.times_and_places():
+            return speaks and acts
+        if word in lexicon.ANIMALS:
+            return inside or acts or any(use.after in ("and", "'s", ",") for use in uses)
+        located = sum(use.before in lexicon.PLACE_PREPOSITIONS for use in uses)
+        is_place = 3 * located >= len(uses) and located >= sum(use.acts for use in uses)
+        if not inside and word in self._in_lower_case:
+            return False
+        if word in lexicon.common_names():
             return True
-        after = sentence[place + 1] if place + 1 < len(sentence) else ""
-        return word in lexicon.given_names() and (after.endswith("ed") or after in _AFTER_A_NAME)
+        if not lexicon.is_english(word):  # but a lone "Eish!" is a cry
+            return not is_place and (inside or any(use.after != "!" for use in uses))
+        if word in lexicon.given_names():
+            return not is_place and (inside or acts or any(u.after in _AFTER_A_NAME for u in uses))
+        if inside:  # Sniffles, or the Sun of a fable
+            return acts and not is_place
+        return speaks and not word.endswith(("s", "ly", "men", "ren", "people"))
+
+
+def _is_capitalised(token: str) -> bool:
+    return token[:1].isupper() and not token.isupper()
