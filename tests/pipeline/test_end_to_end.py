@@ -50,7 +50,7 @@ def test_real_frames_become_stories_and_scores(trained):
     tested = [s["id"] for s in project.lines("data/corpus/sequences.jsonl") if s["split"] == "test"]
     assert {row for row in metrics if not row.startswith("control_")} == set(RUNS)
     for run in RUNS:
-        assert set(metrics[run]) == TEXT | {"cm", "cm_strict"}
+        assert set(metrics[run]) == TEXT | {"cm", "cm_strict", "repetition"}
         assert all(math.isfinite(value) and value >= 0 for value in metrics[run].values())
         assert metrics[run]["bleu_1"] > 0
         stories = project.lines(f"results/stories/{run}-0.jsonl")
@@ -118,9 +118,8 @@ def test_the_command_scores_as_the_stage_does(trained):
     project, _ = trained
     options = ["--references", "data/corpus", "--normalise", "--json"]
     result = json.loads(project.run("vstory", "score", "results/stories/vcl-0.jsonl", *options))
-    assert result["systems"]["vcl-0"] == pytest.approx(
-        project.json("results/metrics.json")["vcl"], abs=1e-4
-    )
+    found, stage = result["systems"]["vcl-0"], project.json("results/metrics.json")["vcl"]
+    assert found == pytest.approx({metric: stage[metric] for metric in found}, abs=1e-4)
     assert result["signature"] == project.json("results/scores.json")["signature"]
 
 

@@ -125,6 +125,6 @@ def score(
         }
     if baseline:
         result["tests"] = {
-            r: {baseline: {m: asdict(d) for m, d in t.items()}} for r, t in tests.items()
+            r: {baseline: {m: d.as_json() for m, d in t.items()}} for r, t in tests.items()
         }
     print(json.dumps(result, indent=2, allow_nan=False))

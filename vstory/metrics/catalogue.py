@@ -32,6 +32,10 @@ class Metric:
     formula: Callable[[np.ndarray], np.ndarray] = _ratio
     scale: float = 100
     adds_up: bool = True  # false if a story's share depends on the others: no resampling then
+    lower_is_better: bool = False
+    description: str = ""  # one plain sentence
+    decimals: int = 2  # in tables
+    must_beat_controls: bool = True  # false if a story blind to the pictures can rightly do best
 
     def value(self, sums: np.ndarray) -> np.ndarray:
         """NaN where no story counted."""
@@ -39,24 +43,101 @@ class Metric:
 
 
 def catalogue(protocol: str) -> dict[str, Metric]:
+    count = partial(Metric, scale=1, lower_is_better=True, must_beat_controls=False)
+    style = partial(Metric, must_beat_controls=False)
     return {
-        **{f"bleu_{n}": Metric(f"B-{n}", "bleu", partial(bleu.value, n)) for n in (1, 2, 3, 4)},
-        "meteor": Metric("METEOR", "meteor", partial(meteor.value, PROTOCOLS[protocol].meteor)),
-        "rouge_l": Metric("ROUGE-L", "rouge_l"),
-        "cider": Metric("CIDEr", "cider"),
-        "cm": Metric("CM", "cm"),
-        "cm_strict": Metric("CM strict", "cm_strict"),
-        "cm_tracked": Metric("CM tracked", "cm_tracked"),
-        "too_few": Metric("too few", "too_few", scale=1),
-        "too_many": Metric("too many", "too_many", scale=1),
-        "wrong": Metric("wrong", "wrong", scale=1),
-        "non_redundancy": Metric("NR", "non_redundancy"),
-        "repetition": Metric("repeats", "repetition"),
-        **{f"distinct_{n}": Metric(f"dist-{n}", f"distinct_{n}", adds_up=False) for n in (1, 2, 3)},
-        "length": Metric("words", "length", scale=1),
-        "copied": Metric("copied", "copied"),
+        **{
+            f"bleu_{n}": Metric(
+                f"B-{n}",
+                "bleu",
+                partial(bleu.value, n),
+                description=f"The share of n-grams, up to length {n}, that a reference has too.",
+            )
+            for n in (1, 2, 3, 4)
+        },
+        "meteor": Metric(
+            "METEOR",
+            "meteor",
+            partial(meteor.value, PROTOCOLS[protocol].meteor),
+            description="Words shared with the closest reference, counting stems and synonyms.",
+        ),
+        "rouge_l": Metric(
+            "ROUGE-L",
+            "rouge_l",
+            description="The longest word sequence shared with a reference, gaps allowed.",
+        ),
+        "cider": Metric(
+            "CIDEr",
+            "cider",
+            description="N-grams shared with the references, where rare ones count more.",
+        ),
+        "xent": Metric(
+            "xent",
+            "xent",
+            scale=1,
+            lower_is_better=True,
+            decimals=3,
+            description="The model's cross-entropy on the references, in nats per token.",
+        ),
+        "cm": Metric(
+            "CM",
+            "cm",
+            description="Character matching: whether passages mention the characters shown.",
+        ),
+        "cm_strict": Metric(
+            "CM strict",
+            "cm_strict",
+            description="Character matching in which invented characters cost points.",
+        ),
+        "cm_tracked": Metric(
+            "CM tracked",
+            "cm_tracked",
+            description="Character matching against the tracker's output instead of labels.",
+        ),
+        "too_few": count(
+            "too few",
+            "too_few",
+            description="Passages per story that mention fewer characters than are shown.",
+        ),
+        "too_many": count(
+            "too many",
+            "too_many",
+            description="Passages per story that mention more characters than are shown.",
+        ),
+        "wrong": count(
+            "wrong",
+            "wrong",
+            description="Passages per story with the right number of characters but a wrong one.",
+        ),
+        "non_redundancy": style(
+            "NR",
+            "non_redundancy",
+            description="RoViST-NR: how little a story's sentences repeat one another's words.",
+        ),
+        "repetition": style(
+            "repeats",
+            "repetition",
+            lower_is_better=True,
+            description="The share of word trigrams that their story has used before.",
+        ),
+        **{
+            f"distinct_{n}": style(
+                f"dist-{n}",
+                f"distinct_{n}",
+                adds_up=False,
+                description=f"The share of distinct {n}-grams among all that a system wrote.",
+            )
+            for n in (1, 2, 3)
+        },
+        "length": style("words", "length", scale=1, description="Words per story."),
+        "copied": style(
+            "copied",
+            "copied",
+            lower_is_better=True,
+            description="The share of passages that are in the training stories word for word.",
+        ),
     }
 
 
 HEADLINE: tuple[str, ...] = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider")
-HEADLINE += ("cm", "cm_strict", "cm_tracked")
+HEADLINE += ("xent", "cm", "cm_strict", "cm_tracked", "repetition")

@@ -39,6 +39,7 @@ def as_tracked(statistics: Statistics) -> Statistics:
 
 def _mention_matrix(story: Entry, sequence: Sequence, images: int, options: Options) -> np.ndarray:
     """T, for the first `images` passages."""
+    story = story.as_written
     passages = (story.passages or (story.text,)) if story.text.strip() else ("",) * images
     names = [character.name for character in sequence.characters]
     if options.chains is None:

@@ -21,16 +21,32 @@ CONSTANT, HUMAN, WRONG_IMAGES = "control_constant", "control_human", "control_wr
 SHUFFLED, EMPTY, STRANGERS = "control_cm_shuffled", "control_cm_empty", "control_cm_strangers"
 FLOORS = (CONSTANT, SHUFFLED, EMPTY, STRANGERS)
 
+DESCRIPTIONS = {
+    WRONG_IMAGES: "The run, given the pictures of another film, album or book.",
+    CONSTANT: "One story for every sequence, put together from common training passages.",
+    HUMAN: "One of the data set's own stories, scored against the sequence's other stories.",
+    SHUFFLED: "The data set's own stories, with their passages in random order.",
+    EMPTY: "Stories that mention nobody.",
+    STRANGERS: "Stories with a new stranger in every passage.",
+}
+
 _SHUFFLES = 20
 
 
-def _retold(case: Case, story: Entry) -> Case:
+def describe(row: str) -> str | None:
+    """What a control row is, in one sentence. None for a run."""
+    return DESCRIPTIONS.get(WRONG_IMAGES if row.startswith(WRONG_IMAGES) else row)
+
+
+def _with_story(case: Case, story: Entry) -> Case:
     """The case with another story, whose passages are repeated or cut to fit the images."""
-    assert story.passages
+    written = story.as_written
+    assert written.passages
     assert case.sequence
     count = len(case.sequence.images)
-    passages = tuple(story.passages[turn % len(story.passages)] for turn in range(count))
-    return replace(case, story=replace(story, text=" ".join(passages), passages=passages))
+    passages = tuple(written.passages[turn % len(written.passages)] for turn in range(count))
+    fitted = replace(written, text=" ".join(passages), passages=passages)
+    return replace(case, story=fitted.normalised() if story.original else fitted)
 
 
 def wrong_images(cases: list[Case], clusters: list[str]) -> list[Case]:
@@ -46,13 +62,23 @@ def wrong_images(cases: list[Case], clusters: list[str]) -> list[Case]:
     for place, case in enumerate(cases):
         unfit = 2 * (cluster_of == cluster_of[place]) + (lengths != lengths[place])
         unfit[place] = 4
-        swapped.append(_retold(case, cases[rng.choice(np.flatnonzero(unfit == unfit.min()))].story))
+        other = cases[rng.choice(np.flatnonzero(unfit == unfit.min()))]
+        swapped.append(_with_story(case, other.story))
     return swapped
 
 
 def constant_story(cases: list[Case], training: list[Entry]) -> list[Case]:
-    passages = best_constant([story.passages for story in training if story.passages])
-    return [_retold(case, Entry(CONSTANT, "", passages, CONSTANT)) for case in cases]
+    """`training` is normalised, so that a passage's n-grams count however they were written."""
+    written = {
+        passage: original
+        for story in training
+        for passage, original in zip(
+            story.passages or (), story.as_written.passages or (), strict=True
+        )
+    }
+    best = best_constant([story.passages for story in training if story.passages])
+    story = Entry(CONSTANT, "", tuple(written[passage] for passage in best), CONSTANT).normalised()
+    return [_with_story(case, story) for case in cases]
 
 
 def held_out_human(cases: list[Case]) -> list[Case]:
@@ -81,11 +107,11 @@ def character_floors(
 
 def _floors(human: list[Case], cases: list[Case], options: Options) -> dict[str, Statistics]:
     shown = [shown_matrix(case.sequence) for case in cases]
-    told = [matrices(case, options) for case in human]
+    mentioned = [matrices(case, options) for case in human]
     rng = np.random.default_rng(0)
     shuffles = [
         character_statistics(
-            [pair and (pair[0], rng.permutation(pair[1])) for pair in told], ("cm",)
+            [pair and (pair[0], rng.permutation(pair[1])) for pair in mentioned], ("cm",)
         )
         for _ in range(_SHUFFLES)
     ]

@@ -5,13 +5,14 @@ import json
 import re
 from collections.abc import Collection, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from vstory.core.errors import InputError
 from vstory.core.files import require_version
 from vstory.core.reading import Row, as_id, numbered_lines, parse_json, read_table, read_text
+from vstory.text.normalise import normalise
 
 VERSION = 1  # of our JSON Lines; a line that names no version has this one
 
@@ -40,6 +41,18 @@ class Entry:
     place: str
     photos: tuple[str, ...] = ()
     may_repeat: bool = False  # the layout names albums, of which the first story counts
+    original: "Entry | None" = None  # of a normalised story
+
+    @property
+    def as_written(self) -> "Entry":
+        """The story with its capitals, by which CM finds names."""
+        return self.original or self
+
+    def normalised(self) -> "Entry":
+        if self.passages is None:
+            return replace(self, text=normalise(self.text), original=self.as_written)
+        passages = tuple(map(normalise, self.passages))
+        return replace(self, text=" ".join(passages), passages=passages, original=self.as_written)
 
 
 class _Pairs(dict[str, Any]):

@@ -2,7 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from vstory.core.errors import InputError
@@ -31,7 +31,7 @@ class References:
         if names:
             raise _no_names(path)
         if path.is_dir():
-            return cls.of_corpus(Corpus.read(path), str(path))
+            return cls.of_corpus(Corpus.read(path), str(path)).normalised()
         return cls.of_entries(read_entries(path, several=True), str(path))
 
     @classmethod
@@ -77,6 +77,11 @@ class References:
                 f"({len(listing.problems)}). Stories with one are no references."
             )
         return references
+
+    def normalised(self) -> "References":
+        """As a prepared corpus is scored, whether or not it keeps its text as written."""
+        stories = {key: [s.normalised() for s in each] for key, each in self.stories.items()}
+        return replace(self, stories=stories)
 
     def training_stories(self) -> list[Entry]:
         in_train = (key for key, sequence in self.sequences.items() if sequence.split == "train")

@@ -81,7 +81,8 @@ def score_alignment(
 def _stripped(case: Case) -> Case:
     def strip(entry: Entry) -> Entry:
         passages = entry.passages and tuple(map(without_punctuation, entry.passages))
-        return replace(entry, text=without_punctuation(entry.text), passages=passages)
+        text, original = without_punctuation(entry.text), entry.original and strip(entry.original)
+        return replace(entry, text=text, passages=passages, original=original)
 
     return replace(case, story=strip(case.story), references=list(map(strip, case.references)))
 

@@ -30,10 +30,19 @@ class Estimate:
 class Difference:
     value: float
     p: float | None  # two-sided
+    lower_is_better: bool = False
+
+    @property
+    def is_better(self) -> bool:
+        return self.value < 0 if self.lower_is_better else self.value > 0
 
     @property
     def is_gain(self) -> bool:
-        return self.value > 0 and self.p is not None and self.p < LEVEL
+        """Whether the first side is significantly better."""
+        return self.is_better and self.p is not None and self.p < LEVEL
+
+    def as_json(self) -> dict[str, float | None]:
+        return {"value": self.value, "p": self.p}
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Rows of systems, each over its seeds, with intervals and tests between any two."""
 
+from dataclasses import replace
+
 from vstory.metrics.catalogue import Metric, Statistics
 from vstory.metrics.significance import Bootstrap, Difference, Estimate
 
@@ -12,6 +14,7 @@ class Summary:
         clusters: list[str],
         resamples: int,
     ) -> None:
+        self.metrics = metrics
         bootstrap = Bootstrap(clusters, resamples)
         self._resampled = {
             row: {
@@ -34,4 +37,10 @@ class Summary:
     def compare(self, first: str, second: str) -> dict[str, Difference]:
         """`first` minus `second`, in every metric that both have."""
         ours, theirs = self._resampled[first], self._resampled[second]
-        return {name: ours[name].minus(theirs[name]) for name in ours if name in theirs}
+        return {
+            name: replace(
+                ours[name].minus(theirs[name]), lower_is_better=self.metrics[name].lower_is_better
+            )
+            for name in ours
+            if name in theirs
+        }

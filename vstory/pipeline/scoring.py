@@ -1,7 +1,10 @@
 """Scoring a run's stories, and the controls, on the corpus's test split."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+
+import numpy as np
 
 from vstory.corpus.stored import Corpus
 from vstory.corpus.tracks import read_tracks
@@ -16,6 +19,8 @@ from vstory.metrics.scorer import score_alignment
 from vstory.metrics.scores import Scores
 from vstory.metrics.settings import ScoreSettings
 from vstory.pipeline import paths
+
+CrossEntropy = Mapping[str, tuple[float, int]]  # by sequence: summed nats, and tokens
 
 
 def _setting(
@@ -34,19 +39,38 @@ def _setting(
 
 
 def score_run(
-    run: str, stories: Path, corpus: Corpus, settings: ScoreSettings, tracks: Path | None = None
+    run: str,
+    stories: Path,
+    corpus: Corpus,
+    settings: ScoreSettings,
+    tracks: Path | None = None,
+    *,
+    xent: Mapping[str, CrossEntropy] | None = None,
 ) -> Scores:
-    references = References.of_corpus(corpus, str(paths.CORPUS))
-    alignment, options = _setting(run, read_entries(stories), references, settings, tracks)
-    cases = alignment.systems[run]
-    if len(cases) < 2:
-        return score_alignment(alignment, options)
-    swapped = controls.wrong_images(cases, alignment.clusters)
-    return score_alignment(alignment, options, {controls.WRONG_IMAGES: swapped})
+    """`xent` has the references' cross-entropy with the "right" pictures, and the "wrong" ones."""
+    references = References.of_corpus(corpus, str(paths.CORPUS)).normalised()
+    entries = [entry.normalised() for entry in read_entries(stories)]
+    alignment, options = _setting(run, entries, references, settings, tracks)
+    cases, extra = alignment.systems[run], {}
+    if len(cases) > 1:
+        extra[controls.WRONG_IMAGES] = controls.wrong_images(cases, alignment.clusters)
+    scores = score_alignment(alignment, options, extra)
+    for system, pictures in ((run, "right"), (controls.WRONG_IMAGES, "wrong")):
+        if xent and xent.get(pictures) and system in scores.statistics:
+            scores.statistics[system]["xent"] = _by_item(xent[pictures], alignment, references)
+    return scores
+
+
+def _by_item(xent: CrossEntropy, alignment: Alignment, references: References) -> np.ndarray:
+    """[items, 2]. Where an item is a whole scene or album, its sequences are summed."""
+    sums = {item: np.zeros(2) for item in alignment.ids}
+    for key, counts in xent.items():
+        sums[references.sequences[key].scene if alignment.group == "source" else key] += counts
+    return np.array(list(sums.values()))
 
 
 def without_tracked_cm(run: str, scores: Scores) -> Scores:
-    """A run that was told the tracks would be measured against its own input."""
+    """A run that was given the tracks would be measured against its own input."""
     statistics = {
         system: {source: rows for source, rows in found.items() if source != "cm_tracked"}
         for system, found in scores.statistics.items()
@@ -56,7 +80,7 @@ def without_tracked_cm(run: str, scores: Scores) -> Scores:
 
 
 def score_controls(corpus: Corpus, settings: ScoreSettings, tracks: Path | None = None) -> Scores:
-    references = References.of_corpus(corpus, str(paths.CORPUS))
+    references = References.of_corpus(corpus, str(paths.CORPUS)).normalised()
     blanks = [Entry(s.id, "", None, s.id) for s in corpus.sequences_in("test")]
     alignment, options = _setting(controls.CONSTANT, blanks, references, settings, tracks)
     cases = controls.constant_story(

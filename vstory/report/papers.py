@@ -1,12 +1,12 @@
 """The papers' tables of scores, with the published figures beside the measured ones."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from vstory.core.files import write_text
 from vstory.metrics import controls
 from vstory.metrics.significance import Estimate
-from vstory.report.tables import Table, as_latex, as_markdown
+from vstory.report.tables import Table, as_latex, as_markdown, with_flags
 
 MEAN_BLEU = "mean_bleu"
 
@@ -102,6 +102,5 @@ def _beside(paper: Published, results: Table) -> Table:
     for control in (controls.HUMAN, *controls.FLOORS):
         if paper.headings.keys() & results.rows.get(control, {}).keys():
             rows.setdefault(control, results.rows[control])
-    return Table(
-        paper.headings, rows, results.signature, [paper.note, *results.notes], marked=results.marked
-    )
+    headings = with_flags(paper.headings, results.flagged)
+    return replace(results, headings=headings, rows=rows, notes=[paper.note, *results.notes])

@@ -14,7 +14,16 @@ from vstory.metrics.scores import Scores
 from vstory.metrics.significance import LEVEL, Difference
 from vstory.metrics.summary import Summary
 from vstory.report.papers import MEAN_BLEU, write_paper_tables
-from vstory.report.tables import MARK, Table, as_csv, as_latex, as_markdown, as_text
+from vstory.report.tables import (
+    FLAG,
+    MARK,
+    Table,
+    as_csv,
+    as_latex,
+    as_markdown,
+    as_text,
+    with_flags,
+)
 
 VERSION = 1
 
@@ -25,7 +34,9 @@ _PLOTTED = {"bleu_4", "meteor", "cider", "cm", "cm_strict", "cm_tracked"}
 @dataclass(frozen=True)
 class Results:
     table: Table
-    tests: dict[str, dict[str, dict[str, Difference]]]  # by run, the row it meets, and metric
+    tests: dict[
+        str, dict[str, dict[str, Difference]]
+    ]  # by run, the row that it is tested against, and metric
 
 
 def write_results(
@@ -47,20 +58,35 @@ def write_results(
         for run, tests in against_controls.items()
         for differences in tests.values()
         for metric, difference in differences.items()
-        if metric in (*HEADLINE, MEAN_BLEU) and not difference.is_gain
+        if metrics[metric].must_beat_controls and not difference.is_gain
     }
     notes = list(dict.fromkeys(note for seeds in runs.values() for s in seeds for note in s.notes))
     if marked:
         notes.insert(
             0, f"{MARK} does not beat all of its controls (paired bootstrap, p < {LEVEL})."
         )
-    if controls.HUMAN in summary.estimates:
+    flagged = _failing_metrics(summary)
+    notes += [note for metric, note in flagged.items() if metric in HEADLINE]
+    if "xent" in summary.headings:
+        notes.append(
+            "xent is the references' cross-entropy in nats per token; lower is better. It compares "
+            "only between runs with the same vocabulary."
+        )
+    if "bleu_1" in summary.estimates.get(controls.HUMAN, {}):
         notes.append(
             f"{controls.HUMAN} is one of the data set's own stories. Its text scores have one "
             "reference fewer than the runs', and cover only the sequences that have several."
         )
     headings = {name: text for name, text in summary.headings.items() if name in HEADLINE}
-    table = Table(headings, summary.estimates, shared.signature, notes, marked=marked)
+    table = Table(
+        with_flags(headings, flagged),
+        summary.estimates,
+        shared.signature,
+        notes,
+        marked=marked,
+        metrics=metrics,
+        flagged=list(flagged),
+    )
 
     tests: dict[str, dict[str, dict[str, Difference]]] = against_controls
     for first, second in combinations(runs, 2):
@@ -71,11 +97,14 @@ def write_results(
             "version": VERSION,
             "signature": shared.signature,
             "notes": notes,
+            "flagged": list(flagged),
             "systems": {
                 r: {m: asdict(e) for m, e in es.items()} for r, es in summary.estimates.items()
             },
             "tests": {
-                run: {other: {m: asdict(d) for m, d in ds.items()} for other, ds in others.items()}
+                run: {
+                    other: {m: d.as_json() for m, d in ds.items()} for other, ds in others.items()
+                }
                 for run, others in tests.items()
             },
         },
@@ -102,6 +131,26 @@ def write_results(
     )
     _write_plots(folder / "plots", table)
     return Results(table, tests)
+
+
+def _failing_metrics(summary: Summary) -> dict[str, str]:
+    """A note for each metric on which the data set's own stories don't beat every control."""
+    notes = {}
+    for name, human in summary.estimates.get(controls.HUMAN, {}).items():
+        metric = summary.metrics[name]
+        sign = -1 if metric.lower_is_better else 1
+        unbeaten = [
+            f"{floor} ({found.value:.{metric.decimals}f})"
+            for floor in controls.FLOORS
+            if (found := summary.estimates.get(floor, {}).get(name))
+            and sign * human.value <= sign * found.value
+        ]
+        if unbeaten and metric.must_beat_controls:
+            notes[name] = (
+                f"{FLAG} {metric.heading} fails its own controls on this data: the data set's "
+                f"stories ({human.value:.{metric.decimals}f}) don't beat {' or '.join(unbeaten)}."
+            )
+    return notes
 
 
 def _write_plots(target: Path, table: Table) -> None:

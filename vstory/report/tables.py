@@ -7,15 +7,18 @@ import textwrap
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 
+from vstory.metrics.catalogue import Metric
 from vstory.metrics.significance import Difference, Estimate
 
 MARK = "*"
+FLAG = "‡"  # on the heading of a metric that fails its own controls
 LATEX_NEEDS = r"% Needs \usepackage{booktabs}."
 _LATEX = {
     **{character: rf"\{character}" for character in "&%$#_{}"},
     **{"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}"},
     **{"<": r"\textless{}", ">": r"\textgreater{}", "|": r"\textbar{}", "±": r"$\pm$"},
     **{"[": "{[}", "]": "{]}", "*": "{*}"},  # after \\ these would be read as its arguments
+    FLAG: r"$\ddagger$",
 }
 _NOTE_WIDTH = 100
 
@@ -29,17 +32,22 @@ class Table:
     intervals: bool = False
     marked: Collection[tuple[str, str]] = ()  # row and metric
     differences: Mapping[str, Mapping[str, Difference]] = field(default_factory=dict)  # by row
+    metrics: Mapping[str, Metric] = field(default_factory=dict)
+    flagged: Collection[str] = ()  # metrics
+
+    def decimals(self, metric: str) -> int:
+        return self.metrics[metric].decimals if metric in self.metrics else Metric.decimals
 
     def cells(self) -> list[list[str]]:
         """A row's interval and its p-value go on lines of their own, to keep the table narrow."""
         lines = [["system", *self.headings.values()]]
         for row, estimates in self.rows.items():
-            found = [estimates.get(metric) for metric in self.headings]
+            found = [(estimates.get(metric), self.decimals(metric)) for metric in self.headings]
             marks = [MARK if (row, metric) in self.marked else "" for metric in self.headings]
             name = " ".join(row.split())
-            lines.append([name, *(_value(e) + mark for e, mark in zip(found, marks, strict=True))])
+            lines.append([name, *(_value(*e) + mark for e, mark in zip(found, marks, strict=True))])
             if self.intervals:
-                lines.append(["  95% interval", *map(_interval, found)])
+                lines.append(["  95% interval", *(_interval(*e) for e in found)])
             if row in self.differences:
                 lines.append(["  p", *(_p(self.differences[row].get(m)) for m in self.headings)])
         return lines
@@ -48,18 +56,21 @@ class Table:
         return [" ".join(line.split()) for line in (*self.notes, f"Signature: {self.signature}")]
 
 
-def _value(estimate: Estimate | None) -> str:
+def with_flags(headings: Mapping[str, str], flagged: Collection[str]) -> dict[str, str]:
+    return {metric: text + FLAG * (metric in flagged) for metric, text in headings.items()}
+
+
+def _value(estimate: Estimate | None, decimals: int) -> str:
     if estimate is None:
         return "-"
-    return f"{estimate.value:.2f}" + (
-        "" if estimate.spread is None else f" ± {estimate.spread:.2f}"
-    )
+    spread = "" if estimate.spread is None else f" ± {estimate.spread:.{decimals}f}"
+    return f"{estimate.value:.{decimals}f}{spread}"
 
 
-def _interval(estimate: Estimate | None) -> str:
+def _interval(estimate: Estimate | None, decimals: int) -> str:
     if estimate is None or estimate.low is None:
         return ""
-    return f"{estimate.low:.1f}..{estimate.high:.1f}"
+    return f"{estimate.low:.{decimals - 1}f}..{estimate.high:.{decimals - 1}f}"
 
 
 def _p(difference: Difference | None) -> str:
@@ -140,6 +151,8 @@ def as_csv(table: Table) -> str:
             line["not_above_controls"] = " ".join(
                 m for m in table.headings if (row, m) in table.marked
             )
+        if table.flagged:
+            line["metrics_that_fail_controls"] = " ".join(table.flagged)
         lines.append(line | {"signature": table.signature})
     text = io.StringIO()
     writer = csv.DictWriter(text, list(lines[0]), lineterminator="\n")
