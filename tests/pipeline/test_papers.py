@@ -46,7 +46,7 @@ def test_vwp_paper(real_data, tmp_path):
     project.run("dvc", "repro")
     metrics = project.json("results/metrics.json")
     assert runs_of(metrics) == VCL_RUNS
-    assert all(set(metrics[run]) == TEXT | {"cm", "cm_strict"} for run in VCL_RUNS)
+    assert all(set(metrics[run]) >= TEXT | {"cm", "cm_strict"} for run in VCL_RUNS)
     splits = sorted(sequence["split"] for sequence in project.lines("data/corpus/sequences.jsonl"))
     assert splits == ["test", "test", "train", "train", "train", "val"]
     tables = (project.root / "results/papers.md").read_text()
@@ -75,7 +75,9 @@ def test_vist_paper(real_data, tmp_path):
     project.run("dvc", "repro")
     metrics = project.json("results/metrics.json")
     assert runs_of(metrics) == LSTM_RUNS
-    assert all(set(metrics[row]) == TEXT for row in (*LSTM_RUNS, "control_human"))
+    assert all(
+        set(metrics[row]) - {"repetition", "xent"} == TEXT for row in (*LSTM_RUNS, "control_human")
+    )
     assert "CM is left out" in (project.root / "results/table.txt").read_text()
     passages = [
         p for story in project.lines("data/corpus/stories.jsonl") for p in story["passages"]

@@ -53,7 +53,7 @@ def test_the_table_has_intervals_tests_controls_and_its_signature(browser, repor
         assert page.inner_text("#signature") == scores["signature"]
         assert page.locator("#scores tbody th").all_inner_texts() == list(scores["systems"])
         page.select_option("#baseline", label="second")
-        column = page.locator("#scores thead th").all_inner_texts().index("CM") - 1
+        column = page.locator("#scores thead th").all_inner_texts().index("CM‡") - 1
         cell = page.locator("#scores .run").first.locator("td").nth(column)
         value, interval, test = cell.inner_text().split("\n")
         assert value == f"{cm['value']:.1f}*"
