@@ -57,6 +57,14 @@ def garden_path(row, story):
     return table.get(story, [1.0, 0, 0])
 
 
+def test_a_repetition_penalty_breaks_a_loop_within_a_passage_only():
+    def loop(row, story):
+        return [0.1, 0.6, 0.3]
+
+    assert tokens(loop, max_tokens=3) == [[1, 1, 1]]
+    assert tokens(loop, (2,), max_tokens=3, repetition_penalty=5.0) == [[1, 2], [1, 2]]
+
+
 def test_beam_search_finds_the_best_sequence_where_greedy_does_not():
     assert tokens(garden_path) == [[1, 1]]
     (best,) = write(garden_path, beam=2)

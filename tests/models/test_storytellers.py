@@ -86,7 +86,7 @@ def test_the_word_table_starts_from_bert(stores):
 @pytest.mark.parametrize(
     ("run", "family"),
     [(run, {}) for run in ("vcl_insightface", "oracle", "bert_hlstm", "hlstm", "enc_attn_dec")]
-    + [("tapm_obj", {"context": "image"})],
+    + [("tapm_obj", {"context": "image"}), ("vcl", {"context": "sliding"})],
 )
 def test_a_sequence_gets_the_same_story_alone_and_in_a_batch(stores, run, family):
     model, features = build(run, stores, **family)  # untrained, so that no choice is safely ahead

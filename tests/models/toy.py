@@ -76,7 +76,7 @@ def make_stores(folder, hardware):
     return {path.stem: Store(path) for path in folder.glob("*.h5")}
 
 
-def build(name, stores, vcl=None, **family):
+def build(name, stores, vcl=None, stories=STORIES, **family):
     """The model and its features."""
     run = RUNS[name]
     if run.family == "lstm":
@@ -90,4 +90,4 @@ def build(name, stores, vcl=None, **family):
         Features({s: stores[s] for s in run.stores}),
         storyteller_class(run.storyteller),
     )
-    return kind.create(recipe, features, kind.targets(features, STORIES)), features
+    return kind.create(recipe, features, kind.targets(features, stories)), features

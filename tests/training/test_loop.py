@@ -34,6 +34,18 @@ def test_the_best_checkpoint_is_kept_not_the_last(stores, cpu):
     assert model(features.batch(contrary))["xent"].item() == pytest.approx(best.val["xent"])
 
 
+def test_training_stops_once_validation_has_stalled(stores, cpu):
+    model, features = build("hlstm", stores)
+    contrary = [replace(STORIES[0], passages=("nobody came .", "the end", "a dog barked ."))]
+    history = fit(model, features, cpu, contrary, epochs=200, learning_rate=1e-2, patience=3)
+    assert len(history.steps) == history.best_step + 3 < 200
+
+
+def test_vcl_can_get_as_many_steps_on_text_as_its_baseline(stores, cpu):
+    history = fit(*build("vcl", stores, vcl={"pretrain_extra": True}), cpu, epochs=10)
+    assert ["xent" in step for step in history.steps] == [False] * 3 + [True] * 10
+
+
 def test_vcls_first_phase_leaves_gpt2_alone_and_never_gives_the_checkpoint(stores, cpu, tmp_path):
     model, features = build("vcl", stores)
     watched = (model.decoder.h[0].mlp.c_fc.weight, model.encoders["obj"].layers[0].weight)

@@ -145,6 +145,9 @@ def _offers(
             scores = guided(scores, signs, settings.cast_bias)
         for row, (*before, passage) in enumerate(stories if settings.no_repeat_ngram else []):
             scores[row, _repeats(before, passage, settings.no_repeat_ngram)] = -torch.inf
+    if settings.repetition_penalty > 1:
+        used = tokens[index]
+        scores = scores.scatter(1, used, scores.gather(1, used) * settings.repetition_penalty)
     if not tokens.shape[1]:
         scores[:, END] = -torch.inf  # no passage is empty
     if draws is not None:

@@ -86,6 +86,7 @@ class Schedule(Settings):
     decay: Literal["linear", "none"] = "linear"
     clip_norm: float = Field(default=1, gt=0)
     validate_every: float = Field(default=1, gt=0)  # epochs
+    patience: int | None = Field(default=None, ge=1)  # validations without a new best, then stop
 
 
 class XentSettings(Settings):
@@ -98,6 +99,7 @@ class DecodeSettings(Settings):
     beam: int = Field(default=1, ge=1)
     length_penalty: float = Field(default=0, ge=0)
     no_repeat_ngram: int = Field(default=0, ge=0)
+    repetition_penalty: float = Field(default=1, ge=1)  # on the tokens that a passage already has
     cast_bias: float = Field(default=0, ge=0)  # on the logits of names
     sample: bool = False
     temperature: float = Field(default=1, gt=0)

@@ -79,7 +79,7 @@ class Trainer:
     ) -> None:
         """What is left of one phase."""
         left = range(len(history.steps), steps.stop)
-        if not left:
+        if not left or self._has_stalled(history):
             return
         self._model.requires_grad_(True)
         for name in phase.frozen:
@@ -109,6 +109,14 @@ class Trainer:
                 self._validate(phase, validation, history, keeps_best)
             if saves and self._checkpoints:
                 self._checkpoints.save(self._model, self._stepper, history)
+            if validates and self._has_stalled(history):
+                log.info("Stopping early: the validation loss no longer falls.")
+                return
+
+    def _has_stalled(self, history: History) -> bool:
+        """Whether `patience` validations have passed since the best one."""
+        since = sum(point.step > history.best_step for point in history.points)
+        return bool(history.best_step) and since >= (self._schedule.patience or math.inf)
 
     def _feed(self, examples: list[Example], seed: int | None) -> Feed:
         place = self._accelerator.process_index, self._accelerator.num_processes

@@ -31,7 +31,7 @@ def prefixes(lengths: tuple[int, ...], objects: tuple[int, ...], window: int) ->
     if max(lengths) > most_images(window):
         raise InputError(
             f"a sequence has {max(lengths)} images, but GPT-2 fits {most_images(window)}.",
-            "Lower corpus.max_images, or set gpt.context: image.",
+            "Set gpt.context: sliding, or lower corpus.max_images.",
         )
     first_object = list(accumulate(objects, initial=len(objects)))
     rows = []

@@ -9,7 +9,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
+from torch.nn.functional import cross_entropy, dropout
 from transformers import AutoTokenizer, GPT2Config, GPT2Model
 
 from vstory.core.batching import batched, cut
@@ -23,6 +23,7 @@ from vstory.models.gpt.coherence import coherence_loss, recurrence, shuffled_ord
 from vstory.models.gpt.encoders import LOCAL_STORES, STORES, Encoded, Encoders
 from vstory.models.gpt.reading import read_rows
 from vstory.models.gpt.settings import GptSettings, VclSettings
+from vstory.models.gpt.sliding import SlidingWriter, slide
 from vstory.models.gpt.vocabulary import GptVocabulary
 from vstory.models.gpt.writer import GptWriter
 from vstory.models.padding import padded
@@ -56,9 +57,12 @@ class GptStoryteller(TokenStoryteller):
         self.window: int = config.n_positions
         self.decoder = GPT2Model(config)
         self.encoders = Encoders(assets["widths"], config.n_embd, self.settings.encoder_dropout)
-        # Added to an image's features and to its passage, so that the two find each other.
-        self.image_marks = nn.Embedding(layout.most_images(self.window), config.n_embd)
-        nn.init.normal_(self.image_marks.weight, std=0.1)
+        if self.settings.image_on_tokens:
+            self.on_tokens = nn.Linear(assets["widths"]["global"], config.n_embd, bias=False)
+            nn.init.zeros_(self.on_tokens.weight)  # so that it starts as the language model was
+        else:
+            self.image_marks = nn.Embedding(layout.most_images(self.window), config.n_embd)
+            nn.init.normal_(self.image_marks.weight, std=0.1)
 
     @classmethod
     def targets(cls, features: Features, examples: list[Example]) -> list[Example]:
@@ -104,7 +108,8 @@ class GptStoryteller(TokenStoryteller):
         return model
 
     def phases(self) -> list[Phase]:
-        return self._with_first_phase(_COHERENCE, self.vcl.pretrain_share if self.vcl else 0)
+        phases = self._with_first_phase(_COHERENCE, self.vcl.pretrain_share if self.vcl else 0)
+        return [*phases[:-1], STORY] if self.vcl and self.vcl.pretrain_extra else phases
 
     def forward(self, batch: Batch, phase: Phase = STORY) -> dict[str, Tensor]:
         encoded, tells = self._encode(batch.pictures), phase.name != _COHERENCE
@@ -122,7 +127,8 @@ class GptStoryteller(TokenStoryteller):
         if tells:
             logits = (states[: len(scored)] @ self.decoder.wte.weight.T).float()
             right = padded([[targets[place] for place in scored]], 0, logits.device)[0]
-            losses["xent"] = cross_entropy(logits, right, label_smoothing=self.xent.label_smoothing)
+            smoothing = self.xent.label_smoothing * self.training
+            losses["xent"] = cross_entropy(logits, right, label_smoothing=smoothing)
         if self.vcl:
             losses[_COHERENCE] = _coherence(batch, casts, states[len(scored) :], self.vcl)
         weighed = [weight * losses[name] for name, weight in self._weights(phase).items()]
@@ -150,8 +156,9 @@ class GptStoryteller(TokenStoryteller):
         rows = self._prefixes(pictures)
         is_whole = self.settings.context == "story"
         stories = cut(rows, [1] * len(rows) if is_whole else pictures.lengths)
-        pool = self._pool(self._encode(pictures), rows)
-        return GptWriter(self.decoder, self.image_marks.weight, pool, stories)
+        marks = self._marks(pictures, rows)
+        kind = SlidingWriter if self.settings.context == "sliding" else GptWriter
+        return kind(self.decoder, marks, self._pool(self._encode(pictures), marks), stories)
 
     def text(self, tokens: list[int]) -> str:
         return self.vocabulary.decode(tokens)
@@ -175,20 +182,30 @@ class GptStoryteller(TokenStoryteller):
         local = tuple(sum(each[image] for each in counts) for image in range(len(alone)))
         return layout.prefixes(lengths, local, self.window)
 
-    def _pool(
-        self, encoded: Encoded, rows: list[layout.Prefix], tokens: list[list[int]] | None = None
-    ) -> Tensor:
-        """[global + local features + tokens, width], each marked with its image's turn."""
-        as_tensor = partial(torch.tensor, dtype=torch.long, device=encoded.images.device)
+    def _marks(self, pictures: Pictures, rows: list[layout.Prefix]) -> Tensor:
+        """[images, width], added to an image's features and passage so that they belong together.
+
+        It is a projection of the image itself, or else an embedding of its place in the row.
+        """
+        values = pictures.features["global"].values
+        if self.settings.image_on_tokens:
+            values = self.encoders.get_submodule("global.standardise")(values)
+            return self.on_tokens(dropout(values, self.settings.encoder_dropout, self.training))
         turns = [turn for row in rows for turn in range(len(row.images))]
-        counts = [*encoded.counts, *map(len, tokens or [])]
-        marks = turns + [turns[i % len(turns)] for i, n in enumerate(counts) for _ in range(n)]
+        return self.image_marks(padded([turns], 0, values.device)[0])
+
+    def _pool(
+        self, encoded: Encoded, marks: Tensor, tokens: list[list[int]] | None = None
+    ) -> Tensor:
+        """[global + local features + tokens, width], each with its image's mark added."""
+        as_tensor = partial(torch.tensor, dtype=torch.long, device=encoded.images.device)
+        counts = [*[1] * len(marks), *encoded.counts, *map(len, tokens or [])]
+        owners = [place % len(marks) for place, count in enumerate(counts) for _ in range(count)]
         read = as_tensor([token for passage in tokens or [] for token in passage])
         # A sparse gradient is added into the logits' dense one, which saves a whole table of zeros.
         words = nn.functional.embedding(read, self.decoder.wte.weight, sparse=read.is_cpu)
-        return torch.cat([encoded.images, encoded.local, words]) + self.image_marks(
-            as_tensor(marks)
-        )
+        added = nn.functional.embedding(as_tensor(owners), marks)
+        return torch.cat([encoded.images, encoded.local, words]) + added
 
     def _weights(self, phase: Phase) -> dict[str, float]:
         if phase.name == _COHERENCE:
@@ -202,7 +219,10 @@ class GptStoryteller(TokenStoryteller):
         rows, tokens = self._prefixes(batch.pictures), self.vocabulary.encode(list(batch.passages))
         first_token = len(encoded.images) + len(encoded.local)
         positions, targets = layout.with_text(rows, tokens, first_token, END, self.window)
-        return self._pool(encoded, rows, tokens), positions, [t for row in targets for t in row]
+        if self.settings.context == "sliding":
+            positions, targets = slide(positions, targets, batch.pictures.lengths, self.window)
+        pool = self._pool(encoded, self._marks(batch.pictures, rows), tokens)
+        return pool, positions, [target for row in targets for target in row]
 
     def _read(self, pool: Tensor, rows: list[list[int]], wanted: list[int] | None = None) -> Tensor:
         """GPT-2's output for each row of `pool`'s vectors, read alone: [places, width]."""
@@ -220,7 +240,8 @@ class GptStoryteller(TokenStoryteller):
             too_long += sum(layout.overflows(row, tokens, self.window) for row in rows)
         if too_long:
             log.warning(
-                "%d training texts overflow GPT-2's window. Their passages are cut to fit.",
+                "%d training texts overflow GPT-2's window, and their passages are cut to fit. "
+                "With gpt.context: sliding, only a passage longer than the window is cut.",
                 too_long,
             )
 

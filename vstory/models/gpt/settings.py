@@ -12,7 +12,8 @@ class GptSettings(Settings):
     model: str = "openai-community/gpt2"
     layers: int | None = Field(default=None, ge=1)
     vocabulary: Literal["full", "corpus"] = "full"
-    context: Literal["story", "image"] = "story"
+    context: Literal["story", "image", "sliding"] = "story"
+    image_on_tokens: bool = False  # add each image's feature to the tokens of its passage
     encoder_dropout: float = Field(default=0.5, ge=0, lt=1)
     decoder_dropout: float = Field(default=0.1, ge=0, lt=1)
     train: Schedule = Schedule()
@@ -24,6 +25,7 @@ class VclSettings(Settings):
     similarity: Literal["cosine", "dot"] = "cosine"
     pool: Literal["mean", "max"] = "mean"
     pretrain_share: float = Field(default=0.3, ge=0, lt=1)
+    pretrain_extra: bool = False  # the first phase comes on top of the epochs, not out of them
 
 
 class TapmSettings(Settings):

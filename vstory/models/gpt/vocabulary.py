@@ -1,6 +1,7 @@
 """GPT-2's tokens, with one more for each placeholder, and cut to a corpus if asked."""
 
 import json
+import re
 from typing import Any
 
 import torch
@@ -24,7 +25,8 @@ class GptVocabulary:
         cls, pretrained: Tokenizer, end: int, table: Tensor, passages: list[str], cut: bool
     ) -> tuple["GptVocabulary", Tensor]:
         """The vocabulary and its rows of the pretrained `table` [tokens, width]."""
-        found = sorted({f" {name}" for text in passages for name in PLACEHOLDER.findall(text)})
+        spaced = re.compile(f" ?{PLACEHOLDER.pattern}")  # after a quote, it has no space
+        found = sorted({name for text in passages for name in spaced.findall(f" {text}")})
         tokenizer = Tokenizer.from_str(pretrained.to_str())
         tokenizer.add_tokens(found)
         # A placeholder starts between its word and its number, so that it resembles its kin.
@@ -45,7 +47,7 @@ class GptVocabulary:
         return len(self._kept)
 
     def encode(self, passages: list[str]) -> list[list[int]]:
-        """Tokens that were cut, which only validation stories can hold, are left out."""
+        """Tokens that were cut, which only held-out stories can hold, are left out."""
         return [
             [self._places[token] for token in ids if token in self._places]
             for ids in _ids(self._tokenizer, passages)

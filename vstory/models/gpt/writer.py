@@ -22,6 +22,7 @@ class GptWriter:
     """Each row has its own length, and only those that still write are computed.
 
     `stories` gives each sequence's prefixes: one for all of its images, or one for each.
+    `marks` [images, width] is added to the tokens of each image's passage.
     """
 
     def __init__(
@@ -37,14 +38,16 @@ class GptWriter:
         self.attends_by_row = pool.device.type == "cpu"
 
     def open(self, turn: int, before: list[list[int]]) -> Tensor:
-        here = {row: turns[turn] for row, turns in enumerate(self._turns) if turn < len(turns)}
+        here = self._start_turn(turn)
         rows = list(here)
-        self._place = max(place for _, place in here.values())
-        if self._place:
+        if any(place for _, place in here.values()):
             openers = [prefix.images[place] for prefix, place in here.values()]
             logits = self._read_next(self._pool[self._index(openers)], rows)
         else:
-            logits = self._read_first([[*p.positions, p.images[0]] for p, _ in here.values()], rows)
+            prefixes = [[*prefix.positions, prefix.images[0]] for prefix, _ in here.values()]
+            inputs = self._pool[self._index([position for each in prefixes for position in each])]
+            self._lengths = [0] * len(self._lengths)
+            logits = self._read_first(inputs, list(map(len, prefixes)), rows)
         return logits.new_zeros(len(self._turns), logits.shape[1]).index_copy(
             0, self._index(rows), logits
         )
@@ -54,24 +57,29 @@ class GptWriter:
 
     def step(self, tokens: Tensor, writing: Tensor) -> Tensor:
         rows = chosen_rows(writing)
-        inputs = self._decoder.wte(tokens[self._index(rows)]) + self._marks[self._place]
+        inputs = (self._decoder.wte(tokens) + self._row_marks)[self._index(rows)]
         return self._read_next(inputs, rows)
 
     def select(self, rows: Tensor) -> None:
         self._lengths = [self._lengths[row] for row in rows.tolist()]
+        self._row_marks = self._row_marks[rows]
         for layer in self._layers:
             layer.past = layer.past[rows]
 
-    def _read_first(self, prefixes: list[list[int]], rows: list[int]) -> Tensor:
-        """Start these rows afresh."""
-        lengths, heads = list(map(len, prefixes)), self._decoder.config.n_head
-        self._lengths = [0] * len(self._lengths)
+    def _start_turn(self, turn: int) -> dict[int, tuple[Prefix, int]]:
+        """For each row that has such a passage, its prefix and the image's place in that."""
+        here = [turns[min(turn, len(turns) - 1)] for turns in self._turns]
+        self._row_marks = self._marks[self._index([prefix.images[n] for prefix, n in here])]
+        return {row: each for row, each in enumerate(here) if turn < len(self._turns[row])}
+
+    def _read_first(self, inputs: Tensor, lengths: list[int], rows: list[int]) -> Tensor:
+        """Start these rows afresh, each with that many of the `inputs`."""
+        heads = self._decoder.config.n_head
         for row, length in zip(rows, lengths, strict=True):
             self._lengths[row] = length
         owners = [row for row, length in zip(rows, lengths, strict=True) for _ in range(length)]
         places = [place for length in lengths for place in range(length)]
         attend = row_attention(lengths, heads, self._pool.device)
-        inputs = self._pool[self._index([position for each in prefixes for position in each])]
         lasts = self._index(list(accumulate(lengths))) - 1
         return self._read(inputs, owners, places, lambda projected, _: attend(projected), lasts)
 
