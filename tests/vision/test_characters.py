@@ -18,6 +18,7 @@ from vstory.pipeline.encoding import store_bodies, store_face_embeddings, store_
 from vstory.pipeline.extraction import Extractor
 from vstory.pipeline.face_finding import store_faces, store_given_faces
 from vstory.pipeline.given import gather_boxes, read_given
+from vstory.pipeline.persons import read_persons
 from vstory.store.reader import Store
 from vstory.vision.assignment import assign_faces, match_boxes
 from vstory.vision.detector import Detection
@@ -81,6 +82,21 @@ def sequence(labels, split="train", character="a"):
     return Sequence(
         id="s", images=list(labels), split=split, source="", scene="", appearances=appearances
     )
+
+
+def test_a_dog_is_a_character_where_the_settings_say_so(tmp_path, images):
+    detector = Fixed([Detection(TALL, 0, 0.9), Detection(SHORT, 1, 0.8)])
+
+    def characters(*classes):
+        settings = DetectSettings(characters=list(classes))
+        store_detections(tmp_path / "boxes.h5", tmp_path, images, detector, settings)
+        store = Store(tmp_path / "boxes.h5")
+        return store.digest, read_persons(store, images[:1])[1]["detection"].tolist()
+
+    (people, one), (both, two) = characters("person"), characters("person", "dog")
+    assert (one, two, people == both) == ([1], [0, 1], False)
+    with pytest.raises(InputError, match=r"no class 'dogs'\.\nDid you mean 'dog'"):
+        characters("dogs")
 
 
 def test_the_seven_regions():

@@ -60,11 +60,14 @@ def store_detections(
     settings: DetectSettings,
     extractor: Extractor = DIRECT,
 ) -> None:
+    settings.require_classes(detector.labels)
+    classes = sorted(set(settings.characters))
+    counted = "" if classes == ["person"] else f", with {', '.join(classes)} as characters"
     provenance = Provenance(
         kind="boxes",
         model=settings.model,
         weights=detector.weights,
-        layer=f"top {settings.top_k} from score {settings.min_score:g}",
+        layer=f"top {settings.top_k} from score {settings.min_score:g}{counted}",
         preprocessing=f"edges {settings.shortest_edge} to {settings.longest_edge}",
     ).with_settings(detect=settings)
     # An mmdet config can change the boxes that the same weights give.

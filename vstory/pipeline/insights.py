@@ -46,7 +46,7 @@ def _persons(features: Features, images: Keys) -> list[tuple[int, list[float]]]:
         (place, box.tolist())
         for place, key in enumerate(images)
         for box, label in zip(boxes.read(key, "box"), boxes.read(key, "label"), strict=True)
-        if boxes.labels[label] == "person"
+        if label in boxes.character_labels
     ]
 
 

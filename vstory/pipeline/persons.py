@@ -8,8 +8,8 @@ from vstory.store.reader import Store
 
 def read_persons(boxes: Store, images: list[Image]) -> tuple[dict[str, int], dict[str, np.ndarray]]:
     """The number of persons by image hash, and their `detection`, `box` and `score` columns."""
-    person = boxes.labels.index("person")
-    rows = {i.hash: np.flatnonzero(boxes.read(i.hash, "label") == person) for i in images}
+    wanted = boxes.character_labels
+    rows = {i.hash: np.flatnonzero(np.isin(boxes.read(i.hash, "label"), wanted)) for i in images}
     columns = {
         column: np.concatenate([boxes.read(key, column)[kept] for key, kept in rows.items()])
         for column in ("box", "score")

@@ -169,6 +169,8 @@ def check_models(params: Params) -> None:
                 f"{' or '.join(wanted)} model.",
                 f"Name one that is, such as {SECTIONS[section]().model}.",
             )
+        if section == "detect":
+            settings.require_classes(config.get("id2label", {}).values())
         if section == "swin":
             settings.require_whole_patches(config.get("patch_size", 1))
         if section == "gpt" and (settings.layers or 0) > config.get("n_layer", math.inf):

@@ -2,6 +2,7 @@
 
 import json
 import os
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -39,6 +40,13 @@ class Store:
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"path": self.path.absolute(), "_opened": None}
+
+    @cached_property
+    def character_labels(self) -> list[int]:
+        """In a store of boxes, the labels that `detect.characters` counted as characters."""
+        detect = json.loads(self.provenance.settings).get("detect", {})
+        classes = detect.get("characters", ["person"])
+        return [place for place, name in enumerate(self.labels) if name in classes]
 
     def __len__(self) -> int:
         return len(self._places)

@@ -8,7 +8,6 @@ import torch
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
 from vstory.core.boxes import Box
-from vstory.core.errors import InputError
 from vstory.core.hardware import Hardware
 from vstory.core.hub import loading
 from vstory.core.pretrained import fingerprint, load_transformer
@@ -24,7 +23,7 @@ class Detection:
 
 
 class Detector(Protocol):
-    labels: list[str]  # one of them is "person"
+    labels: list[str]
     weights: str
 
     def detect(self, images: list[PIL.Image.Image]) -> list[list[Detection]]:
@@ -39,11 +38,6 @@ class TransformersDetector(Reloaded):
             self._processor = AutoImageProcessor.from_pretrained(settings.model)
         names = model.config.id2label
         self.labels = [names.get(label, "").lower() for label in range(max(names) + 1)]
-        if "person" not in self.labels:
-            raise InputError(
-                f"params.yaml, detect.model: '{settings.model}' has no class 'person'.",
-                "Use a detector that was trained on COCO.",
-            )
         self.weights = fingerprint(model)
         self._model = model.to(hardware.device, memory_format=torch.channels_last)
 

@@ -1,10 +1,11 @@
 """The `detect`, `faces`, `swin`, `cnn` and `track` sections of params.yaml."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from pydantic import Field
 
-from vstory.core.errors import InputError
+from vstory.core.errors import InputError, suggest
 from vstory.core.settings import Settings
 
 
@@ -16,7 +17,17 @@ class DetectSettings(Settings):
     longest_edge: int = Field(default=1333, ge=32)
     top_k: int = Field(default=20, ge=1)
     min_score: float = Field(default=0.5, ge=0, le=1)
+    characters: list[str] = Field(default=["person"], min_length=1)  # of the detector's classes
     batch_size: int = Field(default=4, ge=1)
+
+    def require_classes(self, labels: Iterable[str]) -> None:
+        """Refuse `characters` that the detector doesn't know."""
+        known = [label.lower() for label in labels]
+        if unknown := [name for name in self.characters if name not in known]:
+            raise InputError(
+                f"params.yaml, detect.characters: '{self.model}' has no class '{unknown[0]}'.",
+                suggest(unknown[0], sorted(set(known) - {"", "n/a"})),
+            )
 
 
 class SwinSettings(Settings):

@@ -78,7 +78,4 @@ def class_names(model: Any, config: Any, checkpoint: Checkpoint) -> list[str]:
             "List them all in its meta['CLASSES'], or, if it names none, in the config's "
             "test_dataloader.dataset.metainfo.classes.",
         )
-    labels = [name.lower() for name in names]
-    if "person" not in labels:
-        raise checkpoint.error("has no class 'person'", "Use a detector that was trained on COCO.")
-    return labels
+    return [name.lower() for name in names]
