@@ -119,7 +119,8 @@ stages:
       cmd: python -m stages.embed_text
       deps: [data/corpus,
              stages/embed_text.py, vstory/core, vstory/store, vstory/pipeline/text_vectors.py,
-             vstory/text/bert.py, vstory/text/settings.py,
+             vstory/text/bert.py, vstory/text/settings.py, vstory/text/words.py,
+             vstory/text/normalise.py,
              vstory/corpus/records.py, vstory/corpus/stored.py,
              vstory/pipeline/extraction.py, vstory/pipeline/jobs.py, vstory/pipeline/cluster.py,
              vstory/pipeline/sources.py,
@@ -169,18 +170,18 @@ stages:
     cmd: python -m stages.generate ${item.run} ${item.seed}
     deps: ["data/models/${key}", "data/plans/${item.run}.json", "${stages.tracks.after}",
            stages/generate.py, vstory/core, vstory/corpus, vstory/text,
-           vstory/pipeline/generation.py, vstory/models/bundle.py,
+           vstory/pipeline/generation.py, vstory/models/bundle.py, vstory/models/likelihood.py,
            vstory/pipeline/insights.py, vstory/report/insights.py,
            vstory/pipeline/plans.py, vstory/pipeline/sources.py,
            vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
     params: [decode, corpus.dir, runtime]
-    outs: ["results/stories/${key}.jsonl", "data/insights/${key}.json"]
+    outs: ["results/stories/${key}.jsonl", "data/xent/${key}.json", "data/insights/${key}.json"]
 
   score:
     desc: Score the stories, with the right images and with the wrong ones.
     matrix: {run: "${runs}", seed: "${seeds}"}
     cmd: python -m stages.score ${item.run} ${item.seed}
-    deps: ["results/stories/${key}.jsonl", data/corpus, "${stages.tracks.after}",
+    deps: ["results/stories/${key}.jsonl", "data/xent/${key}.json", data/corpus, "${stages.tracks.after}",
            stages/score.py, vstory/pipeline/scoring.py, vstory/models/settings.py,
            vstory/core, vstory/corpus, vstory/metrics, vstory/text,
            vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]

@@ -70,6 +70,7 @@ detect:
   longest_edge: 640
   top_k: 4                    # boxes per image
   min_score: 0.9
+  characters: [person]        # the detector's classes that count as characters
   batch_size: 4
 faces:
   backend: given              # insightface, or given: the data set's own faces
@@ -99,7 +100,8 @@ gpt:
   model: distilbert/distilgpt2
   layers: 2                   # keep the first n; null keeps all
   vocabulary: corpus          # full, or corpus: only the training stories' tokens
-  context: story              # story, or image: each passage sees its own image alone
+  context: story              # story, image: a passage sees only its own, or sliding: any length
+  image_on_tokens: false      # add each image's feature to the tokens of its passage
   encoder_dropout: 0.1
   decoder_dropout: 0.0
   train:
@@ -111,11 +113,13 @@ gpt:
     decay: linear             # linear or none
     clip_norm: 1.0
     validate_every: 0.34      # epochs
+    patience: null            # stop after this many validations with no new best
 lstm:
   hidden: 192
   attention: 64
   dropout: 0.1
   vocabulary_size: 18000
+  min_count: 1                # rarer words are learnt as one unknown word
   train:
     epochs: 1.5
     batch_size: 8
@@ -125,6 +129,7 @@ lstm:
     decay: linear
     clip_norm: 1.0
     validate_every: 0.5
+    patience: null
 vlm:
   model: Qwen/Qwen3-VL-2B-Instruct # it is not trained
   longest_edge: 512           # images are scaled down to this
@@ -142,6 +147,7 @@ vcl:
   similarity: cosine          # cosine or dot
   pool: mean                  # mean or max
   pretrain_share: 0.3         # of the epochs: the coherence loss alone, with GPT-2 frozen
+  pretrain_extra: false       # true adds that phase to the epochs, so that vcl reads as much text
 tapm:
   margin: 1.0
   pretrain_share: 0.3         # of the epochs: adaptation alone, with GPT-2 frozen
@@ -152,6 +158,7 @@ decode:
   beam: 1                     # 1 is greedy
   length_penalty: 0.0         # 1 ranks a beam by mean log-probability
   no_repeat_ngram: 0          # no n-gram of this size comes twice in a story; 0 allows all
+  repetition_penalty: 1.0     # above 1, a passage's own tokens become less likely
   cast_bias: 0.0              # favours the names of those shown; needs the tracks
   sample: false               # the next four keys are for sampling
   temperature: 1.0

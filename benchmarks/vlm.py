@@ -43,7 +43,7 @@ def write(name: str, told: bool) -> dict[str, list[str]]:
         TRACKS.with_name(f"{name}.jsonl"), ({"id": k, "passages": v} for k, v in stories.items())
     )
     return {
-        s.id: anonymise(stories[s.id], [c.name for c in s.characters], numbered=True)
+        s.id: anonymise(stories[s.id], [c.name for c in s.characters], numbered=True)[0]
         for s in tracked
     }
 

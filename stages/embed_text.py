@@ -9,6 +9,7 @@ from vstory.pipeline.extraction import Extractor
 from vstory.pipeline.text_vectors import store_texts
 from vstory.text.bert import Bert
 from vstory.text.settings import BertSettings
+from vstory.text.words import split_words
 
 with stage(before_long_work=True) as params:
     settings = params.read("bert", BertSettings)
@@ -18,5 +19,6 @@ with stage(before_long_work=True) as params:
     val = [passage for story in corpus.stories_in("val") for passage in story.passages]
     bert = Bert(settings.model, hardware.device)
     extractor = Extractor.of_project(params, hardware.device, hardware.precision)
-    for store, texts in {"words": " ".join(train).split(), "sentences": train + val}.items():
+    words = [word for passage in train for word in split_words(passage)]
+    for store, texts in {"words": words, "sentences": train + val}.items():
         store_texts(paths.store(store), texts, bert, settings, hardware, extractor)

@@ -3,13 +3,14 @@
 import sys
 from pathlib import Path
 
-from vstory.core.files import remove, write_json_lines
+from vstory.core.files import remove, write_json, write_json_lines
 from vstory.core.hardware import choose_hardware
 from vstory.core.settings import RuntimeSettings
 from vstory.corpus.stored import Corpus
 from vstory.corpus.tracks import read_tracks
 from vstory.models.bundle import load_bundle
-from vstory.models.data import image_keys
+from vstory.models.data import examples, image_keys
+from vstory.models.likelihood import measure_xent
 from vstory.models.settings import DecodeSettings
 from vstory.pipeline import paths
 from vstory.pipeline.entry import stage
@@ -29,12 +30,12 @@ with stage() as params:
         told = list(read_tracks(paths.TRACKS, corpus.sequences_in("test")).values())
     root = Path(params.read("corpus.dir", str))
     features = features_for_writing(plan.open_stores(), root, corpus.images, told)
-    model, sequences = (
-        load_bundle(paths.bundle(run, seed), features).model,
-        image_keys(corpus, "test"),
-    )
-    device = choose_hardware(runtime).device
-    stories = write_stories(model, features, sequences, decode, device)
+    bundle, sequences = load_bundle(paths.bundle(run, seed), features), image_keys(corpus, "test")
+    model, style, device = bundle.model, bundle.manifest.style, choose_hardware(runtime).device
+    stories = write_stories(model, features, sequences, decode, device, style)
+    targets = model.targets(features, examples(corpus, "test", style))
+    xent = measure_xent(model, features, corpus, targets, device)
+    write_json(paths.xent(run, seed), {"version": 1, "xent": xent})
     write_insight(paths.insight(run, seed), look_inside(model, features, sequences, decode, device))
     lines = (
         {"id": sequence, "passages": story.passages}

@@ -3,6 +3,7 @@
 import sys
 from typing import Any
 
+from vstory.core.reading import read_json
 from vstory.corpus.stored import Corpus
 from vstory.metrics.scores import write_scores
 from vstory.metrics.settings import ScoreSettings
@@ -15,7 +16,8 @@ with stage() as params:
     run, seed = sys.argv[1], int(sys.argv[2])
     settings = params.read("score", ScoreSettings)
     tracks = paths.TRACKS if params.read("stages.track", dict[str, Any]) else None
-    scores = score_run(run, paths.stories(run, seed), Corpus.read(paths.CORPUS), settings, tracks)
+    corpus, xent = Corpus.read(paths.CORPUS), read_json(paths.xent(run, seed))["xent"]
+    scores = score_run(run, paths.stories(run, seed), corpus, settings, tracks, xent=xent)
     decode = DecodeSettings(cast_bias=params.read("decode.cast_bias", float))
     if params.read(f"runs.{run}", Run).reads_tracks(decode):
         scores = without_tracked_cm(run, scores)

@@ -10,8 +10,8 @@ def test_a_reader_gets_capitals_punctuation_and_names():
 
 def test_names_become_the_placeholders_of_their_slots():
     story = ["Then Mary met Peter in Paris.", "Xiu smiled. She knew John Smith."]
-    assert anonymise(story, ["John Smith", "Xiu", "Mary"], numbered=True) == [
-        "Then [female2] met [male3] in Paris .",
-        "[female1] smiled . She knew [male0] .",
+    assert anonymise(story, ["John Smith", "Xiu", "Mary"], numbered=True)[0] == [
+        "Then [female2] met [male3] in Paris.",
+        "[female1] smiled. She knew [male0].",
     ]
-    assert anonymise(story[:1], [], numbered=False) == ["Then [female] met [male] in Paris ."]
+    assert anonymise(story[:1], [], numbered=False)[0] == ["Then [female] met [male] in Paris."]

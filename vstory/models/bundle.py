@@ -17,6 +17,7 @@ from vstory.models.data import Features
 from vstory.models.settings import TEXT_STORES, Recipe
 from vstory.models.storyteller import Storyteller, storyteller_class
 from vstory.store.layout import Provenance
+from vstory.text.style import TextStyle
 
 VERSION = 1
 MANIFEST, ASSETS, WEIGHTS = "bundle.json", "assets.json", "model.safetensors"
@@ -31,6 +32,7 @@ class Manifest(BaseModel):
     seed: int
     step: int  # of the checkpoint that was kept
     noted: dict[str, Any] = {}  # its project's other settings, for use outside it
+    style: TextStyle = TextStyle()
 
 
 @dataclass(frozen=True)
@@ -46,6 +48,7 @@ def save_bundle(
     seed: int,
     step: int,
     noted: dict[str, Any] | None = None,
+    style: TextStyle | None = None,
 ) -> None:
     manifest = Manifest(
         recipe=model.recipe,
@@ -53,6 +56,7 @@ def save_bundle(
         seed=seed,
         step=step,
         noted=noted or {},
+        style=style or TextStyle(),
     )
     with atomic(target) as folder:
         write_json(folder / MANIFEST, manifest.model_dump(mode="json"))

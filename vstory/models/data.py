@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from functools import partial
+from itertools import cycle, islice
 
 import numpy as np
 import PIL.Image
@@ -17,6 +18,7 @@ from vstory.models.batches import Batch, Pictures, Rows
 from vstory.models.settings import SEQUENCE_STORES, TEXT_STORES
 from vstory.store.keys import sequence_keys
 from vstory.store.reader import Store
+from vstory.text.style import TextStyle
 
 Keys = tuple[str, ...]  # a sequence's images, as the stores know them
 
@@ -32,9 +34,13 @@ def image_keys(corpus: Corpus, split: Split) -> dict[str, Keys]:
     return {s.id: tuple(hashes[image] for image in s.images) for s in corpus.sequences_in(split)}
 
 
-def examples(corpus: Corpus, split: Split) -> list[Example]:
-    keys = image_keys(corpus, split)
-    return [Example(keys[story.sequence], story.passages) for story in corpus.stories_in(split)]
+def examples(corpus: Corpus, split: Split, style: TextStyle | None = None) -> list[Example]:
+    keys, style = image_keys(corpus, split), style or TextStyle()
+    names = {s.id: [character.name for character in s.characters] for s in corpus.sequences}
+    return [
+        Example(keys[story.sequence], style.as_learnt(story.passages, names[story.sequence]))
+        for story in corpus.stories_in(split)
+    ]
 
 
 def store_keys(store: str, sequences: Iterable[Keys]) -> list[str]:
@@ -52,18 +58,19 @@ class Features:
     casts: Mapping[Keys, Cast] | None = None
     open_image: Callable[[str], PIL.Image.Image] | None = None  # by its key
 
-    def pictures(self, sequences: list[Keys]) -> Pictures:
-        keys = [key for sequence in sequences for key in sequence]
+    def pictures(self, sequences: list[Keys], length: int | None = None) -> Pictures:
+        """With `length`, each sequence is repeated or cut to that many images."""
+
+        def keys(store: str) -> list[str]:
+            own = (store_keys(store, [sequence]) for sequence in sequences)
+            return [key for each in own for key in islice(cycle(each), length or len(each))]
+
         return Pictures(
-            tuple(map(len, sequences)),
-            {
-                name: self.rows(name, store_keys(name, sequences))
-                for name in self.stores
-                if name not in TEXT_STORES
-            },
+            tuple(length or len(sequence) for sequence in sequences),
+            {name: self.rows(name, keys(name)) for name in self.stores if name not in TEXT_STORES},
             tuple(int(hash_text(" ".join(sequence))[:16], 16) for sequence in sequences),
             tuple(self.casts[sequence] for sequence in sequences) if self.casts else (),
-            tuple(partial(self.open_image, key) for key in keys) if self.open_image else (),
+            tuple(partial(self.open_image, key) for key in keys("")) if self.open_image else (),
         )
 
     def batch(self, chosen: list[Example]) -> Batch:
@@ -83,7 +90,7 @@ class Features:
         return Rows(
             torch.from_numpy(np.concatenate(values)),
             tuple(map(len, values)),
-            tuple(store.labels[label] == "person" for label in labels),
+            tuple(label in store.character_labels for label in labels),
             tuple(detections),
         )
 

@@ -129,7 +129,10 @@ def _beam(
         for passage in model.passages(features.pictures(batch).to(device), search)
     ]
     story = [
-        list(map(Word, model.text(passage.tokens).split(), passage.probabilities))
+        [
+            Word(model.text([t]), p)
+            for t, p in zip(passage.tokens, passage.probabilities, strict=True)
+        ]
         for passage in passages[: len(sequences[0])]
     ]
     return Beam(size, fmean(p for passage in passages for p in passage.probabilities), story)

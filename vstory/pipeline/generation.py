@@ -18,12 +18,14 @@ from vstory.models.storyteller import Storyteller
 from vstory.store.reader import Store
 from vstory.text.normalise import normalise
 from vstory.text.placeholders import PERSON, renumber
+from vstory.text.reading_form import with_names
 from vstory.text.slots import align_to_slots
+from vstory.text.style import TextStyle
 
 
 @dataclass(frozen=True)
 class Written:
-    passages: list[str]  # normalised, with placeholders numbered by first mention
+    passages: list[str]  # in the corpus's style; placeholders are numbered by first mention
     names: dict[str, str]  # by placeholder, where the cast has one
 
 
@@ -42,6 +44,7 @@ def write_stories(
     sequences: dict[str, Keys],
     settings: DecodeSettings,
     device: torch.device,
+    style: TextStyle | None = None,
 ) -> dict[str, Written]:
     """Always in fp32: in lower precision a story would depend on the others in its batch."""
     if settings.cast_bias and not model.follows_guidance:
@@ -57,14 +60,23 @@ def write_stories(
         texts = model.write(pictures.to(device), settings)
         for place, passages in enumerate(cut(texts, pictures.lengths)):
             cast = pictures.casts[place] if pictures.casts else None
-            stories[chosen[place]] = finish(passages, cast, model.recipe.run)
+            seed = pictures.seeds[place]
+            stories[chosen[place]] = finish(passages, cast, model.recipe.run, style, seed)
     return {sequence: stories[sequence] for sequence in sequences}
 
 
-def finish(texts: list[str], cast: Cast | None, run: Run) -> Written:
-    passages = [normalise(text) for text in texts]
+def finish(
+    texts: list[str], cast: Cast | None, run: Run, style: TextStyle | None = None, seed: int = 0
+) -> Written:
+    """Put a model's passages in the style of its training stories."""
+    style = style or TextStyle()
+    passages = [normalise(text) if style.normalised else " ".join(text.split()) for text in texts]
     names = _names(passages, cast, run.slots is not None) if cast else {}
-    return Written(renumber(passages), names)
+    passages = renumber(passages)
+    if style.names:
+        names = style.names_for(passages, names, seed)
+        return Written([with_names(passage, names) for passage in passages], {})
+    return Written(passages, names)
 
 
 def _names(passages: list[str], cast: Cast, by_slot: bool) -> dict[str, str]:

@@ -94,10 +94,12 @@ def by_bundle(name: str, job: Job) -> Told:
     if isinstance(model, VlmStoryteller):
         (own,) = model.to(workshop.hardware.device).compose(features.pictures([job.keys]), decode)
         cast = Cast.of(told[0] if told else sequence)
-        story, paragraphs = finish(model.as_scored(own, cast), cast, run), own
+        story, paragraphs = finish(model.as_scored(own, cast), cast, run, manifest.style), own
     else:
-        story = write_stories(model, features, {"": job.keys}, decode, workshop.hardware.device)[""]
-        paragraphs = [with_names(for_a_reader(passage), story.names) for passage in story.passages]
+        device, style = workshop.hardware.device, manifest.style
+        story = write_stories(model, features, {"": job.keys}, decode, device, style)[""]
+        readable = map(for_a_reader, story.passages) if style.normalised else story.passages
+        paragraphs = [with_names(passage, story.names) for passage in readable]
     return [with_names(passage, story.names) for passage in story.passages], paragraphs
 
 

@@ -51,6 +51,10 @@ def stories(run: str, seed: int) -> Path:
     return RESULTS / f"stories/{run}-{seed}.jsonl"
 
 
+def xent(run: str, seed: int) -> Path:
+    return Path(f"data/xent/{run}-{seed}.json")
+
+
 def scores(run: str, seed: int) -> Path:
     return Path(f"data/scores/{run}-{seed}.json")
 

@@ -21,7 +21,7 @@ _MUST_START_AS_OURS = ("dvc.yaml", "params.yaml", "stages/")
 _OUTPUTS = (  # DVC deletes a stage's outputs before it runs
     *(f"data/{name}" for name in ("sample", "corpus", "features", "plans", "models", "scores")),
     *("data/given.jsonl", "data/detect.h5", "data/faces.h5", "data/controls.json", "results/*"),
-    *("data/insights", "data/thumbnails.jsonl", "data/tracks"),
+    *("data/insights", "data/thumbnails.jsonl", "data/tracks", "data/xent"),
 )
 _STAMP = re.compile(re.escape(pin.stamp("NAME")).replace("NAME", r"[\w.-]+"))
 

@@ -1,5 +1,6 @@
 """From a run's plan to its bundle and curves, going on from a checkpoint if there is one."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,14 @@ from vstory.models.storyteller import storyteller_class
 from vstory.pipeline import paths
 from vstory.pipeline.plans import Plan
 from vstory.pipeline.sources import code_version
+from vstory.text.placeholders import PERSON
+from vstory.text.style import TextStyle
 from vstory.training import loop
 from vstory.training.checkpoints import Checkpoints, History
 from vstory.training.curves import training_points, write_curves
 from vstory.training.processes import as_one_of_many
+
+log = logging.getLogger(__name__)
 
 
 def train_run(
@@ -28,7 +33,10 @@ def train_run(
 ) -> None:
     plan, corpus = Plan.read(paths.plan(run)), Corpus.read(paths.CORPUS)
     features, kind = Features(plan.open_stores()), storyteller_class(plan.recipe.run.storyteller)
-    training = kind.targets(features, examples(corpus, "train"))
+    style = _text_style(
+        run, corpus, bool(plan.recipe.run.slots) and plan.recipe.run.family != "vlm"
+    )
+    training = kind.targets(features, examples(corpus, "train", style))
     set_seed(seed)
     model = kind.create(plan.recipe, features, training)
     scratch = paths.checkpoints(run, seed)
@@ -42,11 +50,26 @@ def train_run(
         if model.phases():
             schedule = Schedule(**plan.recipe.family["train"])
             trainer = loop.Trainer(model, features, schedule, hardware, seed, compute, checkpoints)
-            history = trainer.fit(training, kind.targets(features, examples(corpus, "val")))
+            history = trainer.fit(training, kind.targets(features, examples(corpus, "val", style)))
         if is_main:
             write_curves(paths.curves(run, seed), history.points)
             write_curves(paths.steps(run, seed), training_points(history.steps, history.points))
-            save_bundle(paths.bundle(run, seed), model, features, seed, history.best_step, noted)
+            target = paths.bundle(run, seed)
+            save_bundle(target, model, features, seed, history.best_step, noted, style)
+
+
+def _text_style(run: str, corpus: Corpus, needs_placeholders: bool) -> TextStyle:
+    stories = [story.passages for story in corpus.stories_in("train")]
+    style = TextStyle.of(stories, needs_placeholders)
+    if style.names:
+        log.info("%s learns placeholders in the place of names, and gives names back.", run)
+    elif needs_placeholders and not any(PERSON.search(" ".join(story)) for story in stories):
+        log.warning(
+            "warning: %s is given who is shown, but no training story names anyone. It can't "
+            "learn to use that, so expect the scores of its baseline.",
+            run,
+        )
+    return style
 
 
 def clear_finished_checkpoints(but: Path) -> None:

@@ -60,7 +60,7 @@ def _parts(story: Entry, sampled: Sampled, kind: Kind) -> Sequence[str]:
 
 
 def _readable(passages: Sequence[str], cast: Sequence[str], numbered: bool) -> list[str]:
-    plain = [normalise(passage) for passage in anonymise(passages, cast, numbered)]
+    plain = [normalise(passage) for passage in anonymise(passages, cast, numbered)[0]]
     names = _names(plain, cast) if numbered else {}
     return [_tidy(with_names(for_a_reader(passage), names)) for passage in plain]
 

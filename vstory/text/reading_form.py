@@ -6,8 +6,8 @@ from collections.abc import Mapping, Sequence
 from itertools import count
 
 from vstory.text.lexicon import PRONOUNS
-from vstory.text.names import NameFinder
-from vstory.text.normalise import sentences, tokenise
+from vstory.text.names import Name, NameFinder
+from vstory.text.normalise import sentences, token_spans, tokenise
 from vstory.text.placeholders import PERSON
 
 
@@ -22,34 +22,38 @@ def for_a_reader(passage: str) -> str:
     return re.sub(r'(^"?|[.!?]"? "?)([a-z])', lambda start: start[1] + start[2].upper(), text)
 
 
-def anonymise(passages: Sequence[str], cast: Sequence[str], numbered: bool) -> list[str]:
-    """Names become placeholders, those of `cast` numbered by their place in it.
+def anonymise(
+    passages: Sequence[str], cast: Sequence[str] = (), numbered: bool = True, rare: bool = False
+) -> tuple[list[str], dict[str, str]]:
+    """Put placeholders in the place of names. Also gives the name that each one stands for.
 
-    Where a name doesn't give the sex, the pronouns in its passages do. Such a name stays if it is
-    not of the cast, since it may be no person's.
+    Those of `cast` are numbered by their place in it. Where a name doesn't give the sex, the
+    pronouns in its passages do. Without `rare`, such a name stays unless it is of the cast.
     """
     story = [sentences(passage) for passage in passages]
     finder = NameFinder([sentence for passage in story for sentence in passage], cast)
     numbers, spare = {name: slot for slot, name in enumerate(cast)}, count(len(cast))
+    placeholders: dict[str, str] = {}
 
-    def sex_by_pronouns(key: str) -> str:
-        words = [w for text in passages if key in text for w in tokenise(text.lower())]
-        votes = Counter(PRONOUNS[word] for word in words if word in PRONOUNS)
-        return "female" if votes["female"] > votes["male"] else "male"
+    def placeholder(name: Name) -> str:
+        if name.key not in placeholders:
+            words = [w for text in passages if name.key in text for w in tokenise(text.lower())]
+            votes = Counter(PRONOUNS[word] for word in words if word in PRONOUNS)
+            sex = name.sex or ("female" if votes["female"] > votes["male"] else "male")
+            number = numbers[name.key] if name.key in numbers else next(spare)
+            placeholders[name.key] = f"[{sex}{number if numbered else ''}]"
+        return placeholders[name.key]
 
-    def replaced(sentence: list[str]) -> list[str]:
-        tokens, place = [], 0
-        while place < len(sentence):
-            name = finder.at(sentence, place)
-            if name is None or not (name.sex or name.listed):
-                tokens.append(sentence[place])
-                place += 1
-                continue
-            if name.key not in numbers:
-                numbers[name.key] = next(spare)
-            sex = name.sex or sex_by_pronouns(name.key)
-            tokens.append(f"[{sex}{numbers[name.key] if numbered else ''}]")
-            place += name.length
-        return tokens
+    def replaced(text: str, own: list[list[str]]) -> str:
+        spans, parts, done, first = token_spans(text), [], 0, 0
+        for sentence in own:
+            for place in range(len(sentence)):
+                start = spans[first + place][0]
+                name = finder.at(sentence, place) if start >= done else None
+                if name and (name.sex or name.listed or rare):
+                    parts += [text[done:start], placeholder(name)]
+                    done = spans[first + place + name.length - 1][1]
+            first += len(sentence)
+        return "".join(parts) + text[done:]
 
-    return [" ".join(t for sentence in passage for t in replaced(sentence)) for passage in story]
+    return list(map(replaced, passages, story)), {p: key for key, p in placeholders.items()}

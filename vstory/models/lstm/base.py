@@ -18,6 +18,7 @@ from vstory.models.settings import DecodeSettings, Recipe, XentSettings
 from vstory.models.standardise import Standardise
 from vstory.models.storyteller import STORY, Attended, Phase, Term, TokenStoryteller
 from vstory.text.placeholders import PERSON
+from vstory.text.words import split_words
 
 # Small, so that what a word has learnt soon outweighs its random start.
 _WORD_SPREAD = 0.1
@@ -54,7 +55,8 @@ class LstmStoryteller(TokenStoryteller):
     @classmethod
     def create(cls, recipe: Recipe, features: Features, training: list[Example]) -> Self:
         passages = (passage for example in training for passage in example.passages)
-        vocabulary = WordVocabulary.build(passages, LstmSettings(**recipe.family).vocabulary_size)
+        settings = LstmSettings(**recipe.family)
+        vocabulary = WordVocabulary.build(passages, settings.vocabulary_size, settings.min_count)
         model = cls(recipe, {"words": vocabulary.words} | cls.feature_assets(features))
         model.standardise.fit(features, "grid", training)
         return model
@@ -73,11 +75,12 @@ class LstmStoryteller(TokenStoryteller):
         readings = self.read_stories(batch, self.cells(batch.pictures), words)
         logits = self.output(self.dropout(torch.cat([each.hidden for each in readings]))).float()
         targets = torch.tensor([t for each in readings for t in each.targets], device=logits.device)
-        xent = cross_entropy(logits, targets, label_smoothing=self.xent.label_smoothing)
+        smoothing = self.xent.label_smoothing * self.training
+        xent = cross_entropy(logits, targets, label_smoothing=smoothing)
         return {"loss": xent, "xent": xent}
 
     def terms(self, batch: Batch, phase: Phase) -> dict[str, Term]:
-        return {"xent": Term(1, sum(len(passage.split()) + 1 for passage in batch.passages))}
+        return {"xent": Term(1, sum(len(split_words(passage)) + 1 for passage in batch.passages))}
 
     def attention(self, pictures: Pictures, settings: DecodeSettings) -> list[Attended] | None:
         if not self.attends:

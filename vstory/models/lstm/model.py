@@ -42,6 +42,7 @@ class BertHlstm(Hierarchy):
     def __init__(self, recipe: Recipe, assets: dict[str, Any]) -> None:
         super().__init__(recipe, assets, assets["bert"]["width"])
         self._berts: dict[torch.device, Bert] = {}
+        self._known: dict[str, Tensor] = {}
 
     @classmethod
     def create(cls, recipe: Recipe, features: Features, training: list[Example]) -> Self:
@@ -61,8 +62,12 @@ class BertHlstm(Hierarchy):
         return self._bert(self.no_sentence.device).embed(list(passages))
 
     def true_sentences(self, batch: Batch) -> Tensor:
-        assert batch.sentences is not None
-        return batch.sentences.float()
+        if batch.sentences is not None:
+            return batch.sentences.float()
+        # The store has no test story. Each is read twice, with the right and the wrong images.
+        if new := sorted(set(batch.passages) - self._known.keys()):
+            self._known |= zip(new, self.sentence_vectors(new), strict=True)
+        return torch.stack([self._known[passage] for passage in batch.passages])
 
     def _bert(self, device: torch.device) -> Bert:
         if device not in self._berts:

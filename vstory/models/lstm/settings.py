@@ -11,6 +11,7 @@ class LstmSettings(Settings):
     attention: int = Field(default=768, ge=1)
     dropout: float = Field(default=0.4, ge=0, lt=1)
     vocabulary_size: int = Field(default=18000, ge=1)
+    min_count: int = Field(default=1, ge=1)  # rarer words are learnt as one unknown word
     train: Schedule = Schedule(
         batch_size=16, learning_rate=1e-3, weight_decay=0, warmup_steps=0, decay="none"
     )

@@ -62,7 +62,7 @@ class VlmStoryteller(Storyteller):
 
     def as_scored(self, story: list[str], cast: Cast) -> list[str]:
         style = self.assets["placeholders"]
-        return anonymise(story, prompts.names_of(cast), style == "numbered") if style else story
+        return anonymise(story, prompts.names_of(cast), style == "numbered")[0] if style else story
 
     def compose(self, pictures: Pictures, settings: DecodeSettings) -> list[list[str]]:
         """Each sequence's passages, as the model wrote them."""
