@@ -100,6 +100,7 @@ gpt:
   model: distilbert/distilgpt2
   layers: 2                   # keep the first n; null keeps all
   vocabulary: corpus          # full, or corpus: only the training stories' tokens
+  softmax_samples: null       # train on the stories' tokens and this many others; null is all
   context: story              # story, image: a passage sees only its own, or sliding: any length
   image_on_tokens: false      # add each image's feature to the tokens of its passage
   encoder_dropout: 0.1

@@ -131,6 +131,15 @@ def test_placeholders_are_single_tokens_in_the_full_vocabulary(stores):
     assert [model.vocabulary.decode(tokens) for tokens in ([first], rest)] == ["[male1]", "'s café"]
 
 
+def test_a_sampled_softmax_estimates_the_full_one_and_is_for_training_only(stores):
+    model, features = build("seq2seq", stores, vocabulary="full", softmax_samples=2000)
+    batch = features.batch(STORIES)
+    exact = {model.eval()(batch)["xent"].item() for _ in range(2)}
+    drawn = {model.train()(batch)["xent"].item() for _ in range(4)}
+    assert (len(exact), len(drawn)) == (1, 4)
+    assert sum(drawn) / 4 == pytest.approx(exact.pop(), rel=0.05)
+
+
 def test_a_story_longer_than_the_window_is_fitted(stores):
     model, features = build("vcl", stores)
     long = replace(STORIES[0], images=("b",) * 64, passages=("he met " * 20,) * 64)

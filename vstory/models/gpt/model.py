@@ -22,6 +22,7 @@ from vstory.models.gpt import layout
 from vstory.models.gpt.coherence import coherence_loss, recurrence, shuffled_order
 from vstory.models.gpt.encoders import LOCAL_STORES, STORES, Encoded, Encoders
 from vstory.models.gpt.reading import read_rows
+from vstory.models.gpt.sampled_softmax import SampledSoftmax
 from vstory.models.gpt.settings import GptSettings, VclSettings
 from vstory.models.gpt.sliding import SlidingWriter, slide
 from vstory.models.gpt.vocabulary import GptVocabulary
@@ -57,6 +58,7 @@ class GptStoryteller(TokenStoryteller):
         self.window: int = config.n_positions
         self.decoder = GPT2Model(config)
         self.encoders = Encoders(assets["widths"], config.n_embd, self.settings.encoder_dropout)
+        self._sampled: SampledSoftmax | None = None
         if self.settings.image_on_tokens:
             self.on_tokens = nn.Linear(assets["widths"]["global"], config.n_embd, bias=False)
             nn.init.zeros_(self.on_tokens.weight)  # so that it starts as the language model was
@@ -85,11 +87,12 @@ class GptStoryteller(TokenStoryteller):
         pretrained = load_transformer(GPT2Model, "gpt.model", settings.model, **depth)
         with loading("gpt.model", settings.model):
             tokenizer: Any = AutoTokenizer.from_pretrained(settings.model)
+        passages = [passage for example in training for passage in example.passages]
         vocabulary, table = GptVocabulary.build(
             tokenizer.backend_tokenizer,
             tokenizer.eos_token_id,
             pretrained.wte.weight.detach(),
-            [passage for example in training for passage in example.passages],
+            passages,
             cut=settings.vocabulary == "corpus",
         )
         widths = {s: features.stores[s].width for s in STORES if s in features.stores}
@@ -104,6 +107,9 @@ class GptStoryteller(TokenStoryteller):
         model = cls(recipe, assets)
         model.decoder.load_state_dict(pretrained.state_dict() | {"wte.weight": table})
         model.encoders.fit(features, training)
+        if settings.softmax_samples:
+            used = (token for passage in vocabulary.encode(passages) for token in passage)
+            model._sampled = SampledSoftmax(used, len(vocabulary), settings.softmax_samples)
         model._report_overflow(features, training)
         return model
 
@@ -125,8 +131,8 @@ class GptStoryteller(TokenStoryteller):
         states = self._read(torch.cat([pool, encoded.local]), rows + persons, wanted)
         losses = {}
         if tells:
-            logits = (states[: len(scored)] @ self.decoder.wte.weight.T).float()
-            right = padded([[targets[place] for place in scored]], 0, logits.device)[0]
+            right = padded([[targets[place] for place in scored]], 0, states.device)[0]
+            logits, right = self._logits(states[: len(scored)], right)
             smoothing = self.xent.label_smoothing * self.training
             losses["xent"] = cross_entropy(logits, right, label_smoothing=smoothing)
         if self.vcl:
@@ -174,6 +180,11 @@ class GptStoryteller(TokenStoryteller):
 
     def _encode(self, pictures: Pictures) -> Encoded:
         return self.encoders(pictures)
+
+    def _logits(self, states: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        if self.training and self._sampled:
+            return self._sampled(states, self.decoder.wte.weight, targets)
+        return (states @ self.decoder.wte.weight.T).float(), targets
 
     def _prefixes(self, pictures: Pictures) -> list[layout.Prefix]:
         alone = (1,) * sum(pictures.lengths)

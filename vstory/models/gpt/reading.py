@@ -72,9 +72,9 @@ def row_attention(
 
 def _attention(by_head: Tensor, rate: float) -> Tensor:
     queries, keys, values = by_head
-    if not rate or queries.device.type != "cpu":
+    # The CPU's fused kernel has no dropout, and in bf16 its backward pass is very slow.
+    if not queries.is_cpu or not (rate or queries.dtype == torch.bfloat16):
         return scaled_dot_product_attention(queries, keys, values, dropout_p=rate, is_causal=True)
-    # The CPU's fused kernel has no dropout.
     size, width = queries.shape[-2:]
     future = torch.full((size, size), -torch.inf, dtype=queries.dtype).triu(1)
     return _drop((queries * width**-0.5 @ keys.mT + future).softmax(-1), rate) @ values

@@ -12,6 +12,7 @@ class GptSettings(Settings):
     model: str = "openai-community/gpt2"
     layers: int | None = Field(default=None, ge=1)
     vocabulary: Literal["full", "corpus"] = "full"
+    softmax_samples: int | None = Field(default=None, ge=1)  # of the tokens that no story has
     context: Literal["story", "image", "sliding"] = "story"
     image_on_tokens: bool = False  # add each image's feature to the tokens of its passage
     encoder_dropout: float = Field(default=0.5, ge=0, lt=1)
