@@ -1,11 +1,21 @@
 import pytest
 
-from tests.study.studies import write_data, write_system
+from tests.study.studies import real_stories, write_data, write_system
 
 
 @pytest.fixture(scope="session")
 def data(tmp_path_factory):
     return write_data(tmp_path_factory.mktemp("data"))
+
+
+@pytest.fixture(scope="session")
+def vwp(real_data):
+    return real_data / "vwp"
+
+
+@pytest.fixture(scope="session")
+def written(vwp):
+    return real_stories(vwp)
 
 
 @pytest.fixture

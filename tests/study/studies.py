@@ -1,12 +1,14 @@
 """Small studies, and made-up ratings of them."""
 
+import csv
 import json
 import re
+from collections import defaultdict
 
 from tests.builders import vwp_row, write_lines, write_vwp
 from vstory.study.findings import find
-from vstory.study.key import Item, Key, key_path
-from vstory.study.making import make_study
+from vstory.study.key import Item, Key
+from vstory.study.making import Design, make_study
 from vstory.study.ratings import read_raters
 
 CRITERIA = ("relevance", "coherence", "expressiveness")
@@ -22,9 +24,36 @@ def write_system(folder, name, passages, ids=IDS):
     return write_lines(folder / f"{name}.jsonl", [{"id": i, "passages": passages} for i in ids])
 
 
-def new_study(folder, data, files, kind="pairwise", size=4, seed=0, human=False, name="study"):
-    page = folder / f"{name}.html"
-    return page, key_path(page), make_study(files, data, page, kind, size, seed, human)
+def new_study(folder, data, files, kind="pairwise", size=4, name="study", **options):
+    """The first page, the key's file, and the key."""
+    made = make_study(files, data, folder / f"{name}.html", Design(kind, size, **options))
+    return made.pages[0], made.key_file, made.key
+
+
+def real_stories(vwp):
+    """The seven kinds of story in the VWP sample, and VWP's own in its anonymised form."""
+    kinds = defaultdict(dict)
+    for line in (vwp / "stories.jsonl").read_text("utf-8").splitlines():
+        story = json.loads(line)
+        if (story["prompt"], story["seed"]) == ("large", 42):
+            author = story["author"].replace("human", "clasp_writers")
+            kinds[author][str(story["story_id"])] = story["segments"]
+    with (vwp / "vwp.csv").open(encoding="utf-8", newline="") as file:
+        for row in csv.DictReader(file):
+            passages = row["sep_story"].split("[SENT]")[:-1]
+            kinds["human"][row["story_id"]] = [passage.strip() for passage in passages]
+            kinds["anonymised"][row["story_id"]] = row["anonymised_story"].strip().split("  ")
+    return dict(kinds)
+
+
+def write_real(folder, stories, systems, ids=None):
+    return [
+        write_lines(
+            folder / f"{system}.jsonl",
+            [{"id": i, "passages": stories[system][i]} for i in ids or stories[system]],
+        )
+        for system in systems
+    ]
 
 
 def content_of(page):

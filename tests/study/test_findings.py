@@ -5,10 +5,12 @@ from itertools import combinations
 
 import numpy as np
 import pytest
+from nltk.metrics import AnnotationTask, binary_distance, interval_distance
 from scipy import stats
 from statsmodels.stats import inter_rater
 
 from tests.study.studies import findings_of, made_up_key, marks, votes
+from vstory.study.comparison import interval, mean_of
 from vstory.study.printing import FORMATS, as_json_text
 
 FOR_OURS = ["A", "B"] * 4
@@ -16,7 +18,7 @@ FOR_OURS = ["A", "B"] * 4
 
 @pytest.mark.parametrize("kind", ["pairwise", "errors"])
 @pytest.mark.parametrize("raters", [2, 4])
-def test_agreement_matches_statsmodels_and_scipy(tmp_path, kind, raters):
+def test_agreement_matches_nltk_statsmodels_and_scipy(tmp_path, kind, raters):
     rng = np.random.default_rng(raters)
     shape = (raters, 40)
     codes = np.where(rng.random(shape) < 0.6, rng.integers(0, 3, 40), rng.integers(0, 3, shape))
@@ -31,13 +33,45 @@ def test_agreement_matches_statsmodels_and_scipy(tmp_path, kind, raters):
     found = findings_of(tmp_path, key, {f"r{n}": ratings(row) for n, row in enumerate(answers)})
     pairs = [(one[: len(other)], other) for one, other in combinations(answers, 2)]
     cohen = [inter_rater.cohens_kappa(stats.contingency.crosstab(*p).count).kappa for p in pairs]
-    by_all = inter_rater.aggregate_raters(codes[:, : len(answers[-1])].T)[0]
-    row = found.tables["agreement"][0]
-    assert row["fleiss_kappa"] == pytest.approx(inter_rater.fleiss_kappa(by_all))
-    assert row["cohen_kappa"] == pytest.approx(np.mean(cohen))
-    assert row["pearson_r"] == pytest.approx(np.mean([stats.pearsonr(*p)[0] for p in pairs]))
+    row, shared = found.tables["agreement"][0], [len(other) for _, other in pairs]
+    triples = [(r, n, int(code)) for r, given in enumerate(answers) for n, code in enumerate(given)]
+    distance = binary_distance if kind == "pairwise" else interval_distance
+    assert row["krippendorff_alpha"] == pytest.approx(AnnotationTask(triples, distance).alpha())
+    assert (
+        row["krippendorff_alpha_low"] < row["krippendorff_alpha"] < row["krippendorff_alpha_high"]
+    )
+    assert row["cohen_kappa"] == pytest.approx(np.average(cohen, weights=shared))
+    pearson = [stats.pearsonr(*pair)[0] for pair in pairs]
+    assert row["pearson_r"] == pytest.approx(np.average(pearson, weights=shared))
     each = [pair["cohen_kappa"] for pair in found.tables["rater_pairs"][: len(pairs)]]
     assert each == pytest.approx(cohen)
+
+
+def test_a_rater_who_quits_hardly_moves_the_agreement(tmp_path):
+    rng = np.random.default_rng(0)
+    codes = np.where(
+        rng.random((3, 40)) < 0.65, rng.integers(0, 3, 40), rng.integers(0, 3, (3, 40))
+    )
+    ratings = {f"r{n}": votes(*np.array(["B", "tie", "A"])[row]) for n, row in enumerate(codes)}
+    contrary = {"quitter": votes(*np.array(["A", "B", "tie"])[codes[0, :2]])}
+    before, after = (
+        findings_of(tmp_path, made_up_key(sequences=40), raters).tables["agreement"][0]
+        for raters in (ratings, ratings | contrary)
+    )
+    table = inter_rater.aggregate_raters(codes.T)[0]
+    assert before["fleiss_kappa"] == pytest.approx(inter_rater.fleiss_kappa(table))
+    assert (after["raters"], after["items"]) == (4, 40)
+    for name in ("krippendorff_alpha", "fleiss_kappa", "cohen_kappa"):
+        assert 0 < before[name] - after[name] < 0.06
+
+
+def test_an_interval_is_students_and_counts_a_film_once():
+    values = np.random.default_rng(0).normal(size=30)
+    expected = stats.ttest_1samp(values, 0).confidence_interval()
+    assert interval(mean_of(values), range(30)) == pytest.approx(expected, abs=0.03)
+    assert interval(mean_of(values.repeat(4)), np.arange(30).repeat(4)) == pytest.approx(
+        interval(mean_of(values), range(30))
+    )
 
 
 def test_win_rates_undo_the_sides_and_weigh_sequences_equally(tmp_path):
@@ -78,7 +112,8 @@ def test_errors_are_averaged_over_raters_and_summed_over_stories(tmp_path):
         "r2": {"1": marks([1]), "2": marks(too_many=[2])},
     }
     found = findings_of(tmp_path, made_up_key("errors"), ratings)
-    assert [list(row.values()) for row in found.tables["errors"]] == [
+    columns = ["system", "sequences", "too_few", "too_many", "wrong", "total", "per_story"]
+    assert [[row[column] for column in columns] for row in found.tables["errors"]] == [
         ["ours", 2, 2.5, 0, 0.5, 3, 1.5],
         ["theirs", 1, 0, 0.5, 0, 0.5, 0.5],
     ]
@@ -116,6 +151,7 @@ def test_names_stay_text_in_every_format(tmp_path):
         "75.0",
     )
     assert rows[-1]["rater"] == "'@r1"
-    assert r"=cmd() & \_\&\% \textless{}script\textgreater{} &" in FORMATS["latex"](found)
+    assert r"& \_\&\% \ensuremath{<}script\ensuremath{>} &" in FORMATS["latex"](found)
+    assert r"\ensuremath{>}\textbar{}r2" in FORMATS["latex"](found)
     assert r"| &lt;/script&gt;\|r2" in FORMATS["markdown"](found)
     assert "\x1b" not in FORMATS["text"](found)

@@ -10,16 +10,12 @@ from tests.builders import vstory, write_folders, write_lines, write_vist
 from tests.study.studies import IDS, content_of, new_study, write_system
 from vstory.core.errors import InputError
 from vstory.study.key import read_key
+from vstory.study.making import Design, make_study
 from vstory.study.shuffling import shuffle
 
 
 def sequences_of(key):
     return {item.sequence for item in key.items.values()}
-
-
-def stories_of(page, key):
-    """Each system's passages in the first item."""
-    return dict(zip(key.items["1"].systems, content_of(page)["items"][0]["stories"], strict=True))
 
 
 def test_the_key_says_whose_story_stands_on_which_side(tmp_path, data, systems):
@@ -58,69 +54,58 @@ def test_sides_are_balanced_and_each_round_shows_every_sequence(sequences):
     assert {place for place, _ in order[:sequences]} == set(range(sequences))
 
 
-def test_case_spacing_typography_and_names_give_no_system_away(tmp_path, data):
-    files = [
-        write_system(
-            tmp_path,
-            "a",
-            ["  [male3] did n't see [female1] .", 'i said " no . "', "the boys ' dog ."],
-        ),
-        write_system(
-            tmp_path,
-            "b",
-            ["Jeremy didn\u2019t see  Susan.", "I said \u201cNo.\u201d", "The boys' DOG"],
-        ),
-    ]
-    page, _, key = new_study(tmp_path, data, files)
-    expected = ["Tom didn't see Anna.", 'I said "no."', "The boys' dog."]
-    assert stories_of(page, key) == {"a": expected, "b": expected}
-
-
-def test_different_people_keep_different_names_and_the_cast_its_own(tmp_path, data):
-    crowd = " , ".join(f"[male{n}]" for n in range(14))
-    files = [write_system(tmp_path, "a", ["Jeremy met Tom.", "Tom left.", crowd])]
-    page, _, key = new_study(tmp_path, data, files, "errors")
-    first, second, third = stories_of(page, key)["a"]
-    assert (first, second) == ("David met Tom.", "Tom left.")
-    assert len(set(third.split(", "))) == 14
-
-
-@pytest.mark.parametrize(
-    ("kind", "expected"), [("pairwise", ["We ran. We fell."]), ("errors", ["We ran.", "We fell."])]
-)
-def test_layout_gives_no_system_away(tmp_path, data, caplog, kind, expected):
+def test_compared_stories_share_one_layout(tmp_path, data, caplog):
     whole = write_lines(
         tmp_path / "a.jsonl", [{"id": i, "story": "we ran . we fell ."} for i in IDS]
     )
     files = [whole, write_system(tmp_path, "b", ["we ran .", "", "we fell ."])]
-    page, _, _ = new_study(tmp_path, data, files, kind)
+    page, _, _ = new_study(tmp_path, data, files)
     for item in content_of(page)["items"]:
         assert not item["aligned"]
-        assert all(story == expected for story in item["stories"])
-    assert "lacks one passage per picture" in caplog.text
+        assert item["stories"] == [["We ran. We fell."]] * 2
+    assert "a lacks one passage per picture in 4 of 4" in caplog.text
 
 
-def test_a_placeholder_that_only_one_system_writes_is_warned_of(tmp_path, data, systems, caplog):
-    new_study(tmp_path, data, [*systems, write_system(tmp_path, "c", ["in [location] ."] * 3)])
-    assert "raters may know c by [location]" in caplog.text
-
-
-def test_vist_has_unnumbered_placeholders_for_all(tmp_path):
+def test_an_albums_id_is_refused(tmp_path):
     write_vist(tmp_path / "vist", {"1": ("9", ["11", "12"])})
-    files = [
-        write_system(tmp_path, "a", ["[male] ran .", "ok ."], [1]),
-        write_system(tmp_path, "b", ["John ran.", "Ok."], [1]),
-    ]
-    page, _, key = new_study(tmp_path, tmp_path / "vist", files)
-    assert stories_of(page, key) == dict.fromkeys("ab", ["[male] ran.", "Ok."])  # noqa: RUF024
     with pytest.raises(InputError, match="An album's id"):
-        new_study(
-            tmp_path,
-            tmp_path / "vist",
-            [write_system(tmp_path, "c", ["x"], [9])],
-            "errors",
-            name="c",
-        )
+        new_study(tmp_path, tmp_path / "vist", [write_system(tmp_path, "c", ["x"], [9])], "errors")
+
+
+@pytest.mark.parametrize("kind", ["pairwise", "errors"])
+def test_batches_share_out_whole_sequences_and_each_has_its_checks(tmp_path, data, systems, kind):
+    design = Design(kind, 7, human=True, batch_size=10, attention_checks=2)
+    made = make_study(systems, data, tmp_path / "s.html", design)
+    key = read_key(made.key_file)
+    assert [page.name for page in made.pages] == ["s-1.html", "s-2.html", "s-3.html"]
+    assert sorted(Counter(item.batch for item in key.items.values()).values()) == [6, 6, 9]
+    assert len({(item.sequence, item.batch) for item in key.items.values()}) == 7
+    for batch, page in enumerate(made.pages, start=1):
+        shown = {item["id"]: str(item["stories"]) for item in content_of(page)["items"]}
+        checks = {number for number, check in key.checks.items() if check.batch == batch}
+        assert checks == {number for number in shown if "attention check" in shown[number]}
+        assert len(checks) == 2
+        assert shown.keys() - checks == {n for n, item in key.items.items() if item.batch == batch}
+        assert len(content_of(page)["pictures"]) == len(shown) - 2  # only its own sequences'
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_the_researchers_texts_are_read_as_they_were_saved(tmp_path, data, systems, encoding):
+    (tmp_path / "c.txt").write_text("Zoë asks.\n\nIs yak_model good?\n", encoding, newline="\r\n")
+    made = vstory("study", "new", *systems, "--data", data, "--consent", "c.txt", cwd=tmp_path)
+    assert "Zoë asks.\n\nIs yak_model good?<" in (tmp_path / "study.html").read_text("utf-8")
+    assert "your own text on the page names yak_model" in made.stderr
+
+
+def test_bad_options_get_one_message(tmp_path, data, systems):
+    (tmp_path / "empty.txt").write_text("\n")
+    for options, message in [
+        (["--kind", "pairs"], "Did you mean 'pairwise'"),
+        (["--consent", "empty.txt"], "empty.txt: holds no plain text"),
+    ]:
+        refused = vstory("study", "new", *systems, "--data", data, *options, cwd=tmp_path)
+        assert refused.returncode == 1
+        assert message in refused.stderr
 
 
 def test_sequences_that_lack_a_story_or_a_picture_are_named_and_left_out(tmp_path, data, caplog):
@@ -151,7 +136,7 @@ def test_impossible_studies_are_refused_and_leave_nothing(tmp_path, data, system
     halves = [write_system(tmp_path, f"half{n}", ["x"] * 3, IDS[n::2]) for n in range(2)]
     for files, options, message in [
         (systems[:1], {}, "needs two systems"),
-        (systems, {"kind": "pairs"}, "Did you mean 'pairwise'"),
+        (systems, {"human": True, "batch_size": 2}, "one sequence makes 3 items"),
         (halves, {}, "no sequence has a story from each"),
         ([write_system(tmp_path, "human", ["x"])], {"human": True}, "Rename the file"),
     ]:

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.browser import LAPTOP, PHONE, fits_its_width, opened
-from tests.builders import vstory
+from tests.study.rating import press, pressed, report, save, sign_in
 from tests.study.studies import CRITERIA, marks, new_study, votes, write_system
 
 NO_STORAGE = """for (const name of ["localStorage", "sessionStorage"])
@@ -11,33 +11,6 @@ NO_STORAGE = """for (const name of ["localStorage", "sessionStorage"])
 FULL_STORAGE = (
     "Storage.prototype.setItem = () => { throw new DOMException('', 'QuotaExceededError'); }"
 )
-
-
-def sign_in(page, rater):
-    page.fill("#name", rater)
-    page.keyboard.press("Enter")
-
-
-def press(page, keys):
-    for key in keys.split():
-        page.keyboard.press(key)
-
-
-def save(page, path, button="#save"):
-    with page.expect_download() as download:
-        page.click(button)
-    download.value.save_as(path)
-    return json.loads(path.read_text("utf-8"))
-
-
-def pressed(page):
-    return [b.get_attribute("aria-label") for b in page.locator("[aria-pressed=true]").all()]
-
-
-def report(*files):
-    result = vstory("study", "report", *files, "--json")
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
 
 
 def test_a_pairwise_study_is_filled_in_reloaded_saved_and_reported(
@@ -74,12 +47,13 @@ def test_an_error_study_is_filled_in_reloaded_saved_and_reported(browser, tmp_pa
         page.get_by_label("Passage 2: Wrong").click()
         page.reload()
         assert pressed(page) == ["Passage 1: Too few", "Passage 2: Wrong", "Passage 3: Too few"]
-        press(page, "Enter")
+        page.click("#next")
         page.dblclick("#next")  # finishes item 2, and not the unseen item 3
         press(page, "2 ArrowRight ArrowRight")
         assert page.inner_text("#end-title") == "2 left to rate"
         saved = save(page, tmp_path / "r1.json")
-    assert saved["ratings"] == {"1": marks([1, 3], wrong=[2]), "2": marks()}
+    assert saved["ratings"] == {"1": marks([1, 3], wrong=[2]), "2": marks(), "3": marks([], [1])}
+    assert saved["unfinished"] == ["3"]
     counts = {row["system"]: row for row in report(key_file, tmp_path / "r1.json")["errors"]}
     marked = counts[key.items["1"].systems[0]]
     assert (marked["too_few"], marked["too_many"], marked["wrong"]) == (2, 0, 1)
@@ -98,6 +72,7 @@ def test_two_raters_share_a_browser(browser, tmp_path, data, systems):
         tab = page.context.new_page()
         tab.goto(path.as_uri())
         sign_in(tab, " R1 ")
+        tab.click("#take")
         assert tab.inner_text("#place") == "Item 2"
         assert save(tab, tmp_path / "r1.json")["ratings"] == votes("A")
 
@@ -119,9 +94,10 @@ def test_without_storage_the_saved_file_carries_the_work_on(
         for change, message in [
             ({"study": "x"}, "belongs to another study"),
             ({"ratings": votes("C")}, "is damaged"),
+            ({"batch": 2}, "belongs to another page"),
             ({"ratings": None}, "holds no ratings"),
         ]:
-            (bad := tmp_path / f"{message[:2]}.json").write_text(json.dumps(saved | change))
+            (bad := tmp_path / f"{len(message)}.json").write_text(json.dumps(saved | change))
             page.set_input_files("#file", bad)
             page.get_by_text(f"{bad.name} {message}").wait_for()
         page.set_input_files("#file", tmp_path / "r1.json")

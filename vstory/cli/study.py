@@ -2,13 +2,20 @@
 
 import logging
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, cast
 
 from typer import Argument, Option, Typer
 
 from vstory.core.errors import InputError, counted
 
+if TYPE_CHECKING:
+    from vstory.study.key import Key
+    from vstory.study.ratings import Rater
+
 log = logging.getLogger(__name__)
+
+KeyFile = Annotated[Path, Argument(help="The study's NAME.key.json.")]
+RatingFiles = Annotated[list[Path], Argument(help="The files that the raters saved.")]
 
 study = Typer(
     help="Have people rate stories: make a blind rating page, and report on its ratings.",
@@ -38,20 +45,75 @@ def new(
     page: Annotated[
         Path, Option(metavar="FILE", help="The page to write. Its key goes in NAME.key.json.")
     ] = Path("study.html"),
+    as_written: Annotated[
+        bool,
+        Option("--as-written", help="Fill no placeholder, and restore no capital or punctuation."),
+    ] = False,
+    batch_size: Annotated[
+        int | None,
+        Option(metavar="N", min=1, help="Split the study into pages of at most N items."),
+    ] = None,
+    raters_per_item: Annotated[
+        int | None,
+        Option(metavar="K", min=1, help="The report says which batches have fewer than K raters."),
+    ] = None,
+    attention_checks: Annotated[
+        int, Option(metavar="N", min=0, help="Add N to each page, at random places.")
+    ] = 0,
+    title: Annotated[str, Option(metavar="TEXT", help="The page's title.")] = "",
+    instructions: Annotated[
+        Path | None, Option(metavar="FILE", help="Plain text that replaces the opening words.")
+    ] = None,
+    consent: Annotated[
+        Path | None, Option(metavar="FILE", help="Plain text that raters must agree to.")
+    ] = None,
+    completion_code: Annotated[
+        str, Option(metavar="TEXT", help="Shown once a rater has finished and saved.")
+    ] = "",
 ) -> None:
     """Make a blind, shuffled rating page that needs no other file, and its key."""
-    from vstory.study.key import key_path
-    from vstory.study.making import make_study
+    from vstory.metrics.options import require_choice
+    from vstory.study.making import Design, make_study
+    from vstory.study.page import Wording
+    from vstory.study.questions import QUESTIONS, Kind
 
-    key = make_study(predictions, data or _project_data(), page, kind, sequences, seed, human)
-    sampled = len({item.sequence for item in key.items.values()})
-    print(
-        f"{counted(len(key.items), 'item')}, from {counted(sampled, 'sequence')} "
-        f"and {counted(len(key.systems), 'system')}.\n"
-        f"Send to raters:    {page} ({page.stat().st_size / 1e6:.1f} MB)\n"
-        f"Keep to yourself:  {key_path(page)} (it can't be made again)\n"
-        f"Next: vstory study report {key_path(page)} RATINGS..."
+    require_choice("kind", kind, tuple(QUESTIONS))
+    design = Design(
+        kind=cast(Kind, kind),
+        sequences=sequences,
+        seed=seed,
+        human=human,
+        as_written=as_written,
+        batch_size=batch_size,
+        raters_per_item=raters_per_item,
+        attention_checks=attention_checks,
+        wording=Wording(title, _text_of(instructions), _text_of(consent), completion_code),
     )
+    made = make_study(predictions, data or _project_data(), page, design)
+    sampled = len({item.sequence for item in made.key.items.values()})
+    print(
+        f"{counted(len(made.key.items), 'item')}, from {counted(sampled, 'sequence')} "
+        f"and {counted(len(made.key.systems), 'system')}."
+    )
+    raters = counted(raters_per_item, "rater") if raters_per_item else "raters"
+    for path in made.pages:
+        print(f"{f'Send to {raters}:':18} {path} ({path.stat().st_size / 1e6:.1f} MB)")
+    print(
+        f"Keep to yourself:  {made.key_file} (it can't be made again)\n"
+        f"Read first:        {made.preview_file} (every change to the stories)\n"
+        f"Next: vstory study report {made.key_file} RATINGS..."
+    )
+
+
+def _text_of(path: Path | None) -> str:
+    from vstory.core.reading import read_text
+
+    if path is None:
+        return ""
+    text = "\n".join(read_text(path).strip().splitlines())
+    if not text or text.startswith(("%PDF", "{\\rtf")):
+        raise InputError(f"{path}: holds no plain text.", "Save the text as a .txt file.")
+    return text
 
 
 def _project_data() -> Path:
@@ -68,23 +130,39 @@ def _project_data() -> Path:
 
 @study.command()
 def report(
-    key: Annotated[Path, Argument(help="The study's NAME.key.json.")],
-    ratings: Annotated[list[Path], Argument(help="One saved file per rater.")],
+    key: KeyFile,
+    ratings: RatingFiles,
     table: Annotated[str, Option("--format", help="text, markdown, csv or latex.")] = "text",
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of tables.")] = False,
+    exclude_failed: Annotated[
+        bool, Option("--exclude-failed", help="Leave out raters who failed an attention check.")
+    ] = False,
 ) -> None:
     """Give win rates or error counts, with a test, and the raters' agreement."""
     from vstory.metrics.options import require_choice
     from vstory.study.findings import find
-    from vstory.study.key import read_key
     from vstory.study.printing import FORMATS, as_json_text
-    from vstory.study.ratings import read_raters
 
     require_choice("format", table, tuple(FORMATS))
-    opened = read_key(key)
-    # `*.json` takes in the key too.
-    files = [path for path in ratings if not (path.exists() and path.samefile(key))]
-    findings = find(opened, read_raters(files, opened))
+    findings = find(*_read_study(key, ratings), exclude_failed)
     for note in findings.notes:
         log.warning("warning: %s", note)
     print((as_json_text if as_json else FORMATS[table])(findings), end="")
+
+
+@study.command()
+def export(key: KeyFile, ratings: RatingFiles) -> None:
+    """Print a CSV with a row per answer, which names the systems."""
+    from vstory.study.export import answers_csv
+
+    print(answers_csv(*_read_study(key, ratings)), end="")
+
+
+def _read_study(key: Path, ratings: list[Path]) -> tuple["Key", list["Rater"]]:
+    from vstory.study.key import read_key
+    from vstory.study.ratings import read_raters
+
+    opened = read_key(key)
+    # `*.json` takes in the key too.
+    files = [path for path in ratings if not (path.exists() and path.samefile(key))]
+    return opened, read_raters(files, opened)

@@ -1,8 +1,12 @@
-"""How far raters agree. Each statistic takes their answers to the same items, in one order."""
+"""Statistics of inter-rater agreement."""
 
 from collections import Counter
 from collections.abc import Sequence
 from statistics import correlation
+
+import numpy as np
+
+from vstory.study.comparison import Statistic
 
 Answers = Sequence[int]
 
@@ -11,34 +15,61 @@ class UndefinedError(Exception):
     """Says why a statistic has no value."""
 
 
+def krippendorff_alpha(items: Sequence[Answers], interval_scale: bool) -> Statistic:
+    """Alpha over items that each have two answers or more, from any raters."""
+    values, counts = _tally(items)
+    gaps = np.subtract.outer(values, values)
+    distance = gaps**2 if interval_scale else gaps != 0  # [values, values]
+    within = (counts @ distance * counts).sum(1) / (counts.sum(1) - 1)  # [items]
+
+    def alpha(weights: np.ndarray) -> np.ndarray:
+        totals = weights @ counts  # [draws, values]
+        expected = (totals @ distance * totals).sum(1) / (totals.sum(1) - 1)
+        return 1 - _ratio(weights @ within, expected)
+
+    return alpha
+
+
+def fleiss_kappa(items: Sequence[Answers]) -> Statistic:
+    """Kappa over the same items. Each weighs the same, however many raters answered it."""
+    _, counts = _tally(items)
+    raters = counts.sum(1)
+    disagreeing = 1 - (counts * (counts - 1)).sum(1) / (raters * (raters - 1))  # [items]
+
+    def kappa(weights: np.ndarray) -> np.ndarray:
+        shares = weights @ (counts / raters[:, None]) / weights.sum(1, keepdims=True)
+        return 1 - _ratio(weights @ disagreeing / weights.sum(1), 1 - (shares**2).sum(1))
+
+    return kappa
+
+
 def cohen_kappa(first: Answers, second: Answers) -> float:
-    _require_variety([first, second])
+    _require_variety(list(zip(first, second, strict=True)))
     observed = sum(a == b for a, b in zip(first, second, strict=True)) / len(first)
     chance = sum(n * second.count(answer) for answer, n in Counter(first).items()) / len(first) ** 2
     return (observed - chance) / (1 - chance)
 
 
-def fleiss_kappa(raters: Sequence[Answers]) -> float:
-    _require_variety(raters)
-    votes = len(raters) * len(raters[0])
-    agreeing = sum(
-        n * (n - 1) for item in zip(*raters, strict=True) for n in Counter(item).values()
-    )
-    observed = agreeing / (votes * (len(raters) - 1))
-    totals = Counter(answer for answers in raters for answer in answers)
-    chance = sum((n / votes) ** 2 for n in totals.values())
-    return (observed - chance) / (1 - chance)
-
-
 def pearson_r(first: Answers, second: Answers) -> float:
-    _require_variety([first, second])
+    _require_variety(list(zip(first, second, strict=True)))
     if len(set(first)) == 1 or len(set(second)) == 1:
         raise UndefinedError("one rater's answer never varies")
     return correlation(first, second)
 
 
-def _require_variety(raters: Sequence[Answers]) -> None:
-    if len(raters[0]) < 2:
+def _tally(items: Sequence[Answers]) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct answers, and how often each item got each: [items, values]."""
+    _require_variety(items)
+    values = sorted({answer for answers in items for answer in answers})
+    return np.array(values), np.array([[a.count(value) for value in values] for a in items], float)
+
+
+def _ratio(observed: np.ndarray, expected: np.ndarray) -> np.ndarray:
+    return observed / np.where(expected > 0, expected, np.nan)
+
+
+def _require_variety(items: Sequence[Answers]) -> None:
+    if len(items) < 2:
         raise UndefinedError("the raters have fewer than two items in common")
-    if len({answer for answers in raters for answer in answers}) == 1:
+    if len({answer for answers in items for answer in answers}) == 1:
         raise UndefinedError("every answer is the same")

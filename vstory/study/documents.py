@@ -9,7 +9,7 @@ from pydantic import BaseModel, ValidationError
 from vstory.core.errors import InputError
 from vstory.core.reading import parse_json, read_text
 
-VERSION = 1
+VERSION = 2  # it only adds fields to version 1, and each has a default
 
 Role = Literal["key", "ratings"]
 Model = TypeVar("Model", bound=BaseModel)
@@ -18,12 +18,12 @@ CURES: dict[Role, str] = {
     "key": "Restore the key that `vstory study new` wrote beside the page.",
     "ratings": "Ask the rater to open the page and save again: their browser keeps the ratings.",
 }
-_TOLD_BY: dict[Role, str] = {"key": "items", "ratings": "ratings"}
+_MAIN_FIELD: dict[Role, str] = {"key": "items", "ratings": "ratings"}
 
 
 def read_document(path: Path, role: Role, model: type[Model]) -> Model:
     document = _parse(path, role)
-    if not isinstance(document, dict) or _TOLD_BY[role] not in document:
+    if not isinstance(document, dict) or _MAIN_FIELD[role] not in document:
         raise InputError(
             f"{path}: holds no study's {role}.",
             "Give the key first, and then the files that the raters saved from the page.",
@@ -31,9 +31,9 @@ def read_document(path: Path, role: Role, model: type[Model]) -> Model:
     version = document.get("version")
     if not isinstance(version, int | float):
         raise InputError(f'{path}: has no number under "version".', CURES[role])
-    if version != VERSION:
+    if version not in range(1, VERSION + 1):
         raise InputError(
-            f"{path}: has format version {version!r}, but this vstory reads version {VERSION}.",
+            f"{path}: has format version {version!r}, but this vstory reads 1 to {VERSION}.",
             "Upgrade vstory.",
         )
     try:

@@ -16,7 +16,17 @@ class Item(BaseModel):
     sequence: str
     source: str  # its film or album
     systems: tuple[str, ...]  # A and B, or the one whose story is marked
-    passages: int = Field(ge=1)  # as shown
+    passages: int = Field(ge=1)  # the rows shown
+    batch: int = 1
+    aligned: bool | None = None  # a passage stood beside each picture; version 1 doesn't say
+
+
+class Check(BaseModel):
+    """An attention check: a screen on which one passage says what to answer."""
+
+    passages: int = Field(ge=1)
+    batch: int
+    expected: dict[str, str | list[int]]  # by question, as in a rater's file
 
 
 class Key(BaseModel):
@@ -24,7 +34,13 @@ class Key(BaseModel):
     kind: Kind
     seed: int
     systems: tuple[str, ...]
-    items: dict[str, Item] = Field(min_length=1)  # by their number in the page
+    items: dict[str, Item] = Field(min_length=1)  # by their number in the study
+    checks: dict[str, Check] = {}  # numbered along with the items
+    raters_per_item: int | None = None
+
+    @property
+    def batches(self) -> list[int]:
+        return sorted({item.batch for item in self.items.values()})
 
     @model_validator(mode="after")
     def _items_name_its_systems(self) -> Self:
@@ -33,10 +49,6 @@ class Key(BaseModel):
             if not len(item.systems) == len({*item.systems} & {*self.systems}) == wanted:
                 raise ValueError(f"item {number} does not name {words} of the study's systems")
         return self
-
-
-def key_path(page: Path) -> Path:
-    return page.with_suffix(".key.json")
 
 
 def read_key(path: Path) -> Key:

@@ -3,10 +3,14 @@
 import csv
 import io
 import json
+import re
+import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from vstory.report import tables
+from tabulate import tabulate
+
+from vstory.report.tables import escape_markdown, no_formula, p_value
 from vstory.study.findings import Findings, Row
 
 
@@ -33,66 +37,85 @@ _LAYOUTS = {
         f"Differences in errors per story. {_TEST}", _PAIR, ("sequences", "difference", "p")
     ),
     "agreement": _Layout(
-        "Agreement. Fleiss' kappa covers the items that all rated; the others average pairs.",
+        "Agreement, over the items with two raters or more. Cohen's kappa and Pearson's r are "
+        "means over pairs of raters, weighted by their items.",
         ("measure",),
-        ("raters", "items", "fleiss_kappa", "cohen_kappa", "pearson_r"),
+        ("raters", "items", "krippendorff_alpha", "fleiss_kappa", "cohen_kappa", "pearson_r"),
     ),
     "rater_pairs": _Layout(
         "Agreement of each two raters.",
         ("measure", "rater", "with"),
         ("items", "cohen_kappa", "pearson_r"),
     ),
-    "raters": _Layout("Raters.", ("rater",), ("finished", "items")),
+    "raters": _Layout(
+        "Raters.",
+        ("rater",),
+        ("finished", "items", "median_seconds", "checks_passed", "checks_failed"),
+    ),
+    "batches": _Layout(
+        "Batches, and the raters who finished each.", ("batch",), ("items", "raters", "missing")
+    ),
 }
 _HEADINGS = {
     **{share: f"{share} %" for share in ("win", "tie", "loss")},
     **{"fleiss_kappa": "Fleiss' kappa", "cohen_kappa": "Cohen's kappa", "pearson_r": "Pearson's r"},
+    "krippendorff_alpha": "Krippendorff's alpha",
 }
-_ONE_DECIMAL = {"win", "tie", "loss", "too_few", "too_many", "wrong", "total"}
+_ONE_DECIMAL = {"win", "tie", "loss", "too_few", "too_many", "wrong", "total", "median_seconds"}
+_WITH_INTERVAL = ("win", "per_story", "difference", "krippendorff_alpha", "fleiss_kappa")
 
 
-def _grids(findings: Findings) -> Iterator[tuple[str, list[list[str]], int]]:
-    """Each table's caption, its cells, and how many of its columns are labels."""
+def _tables(
+    findings: Findings, style: str, escape: Callable[[str], str] = str
+) -> Iterator[tuple[str, str]]:
+    """Each table's caption, and the table in one of tabulate's formats."""
     for name, rows in findings.tables.items():
         # With two raters, their pair only repeats the agreement of all.
         if not rows or (name == "rater_pairs" and len(findings.tables["raters"]) == 2):
             continue
         layout = _LAYOUTS[name]
-        columns = [*layout.labels, *layout.numbers]
-        header = [_HEADINGS.get(column, column.replace("_", " ")) for column in columns]
-        body = [[_cell(row, column) for column in columns] for row in rows]
-        yield layout.caption, [header, *body], len(layout.labels)
+        numbers = [column for column in layout.numbers if any(column in row for row in rows)]
+        columns = [*layout.labels, *numbers]
+        table = tabulate(
+            [[escape(_cell(row, column)) for column in columns] for row in rows],
+            [_HEADINGS.get(column, column.replace("_", " ")) for column in columns],
+            style,
+            disable_numparse=True,
+            colalign=["left"] * len(layout.labels) + ["right"] * len(numbers),
+        )
+        has_intervals = any(f"{column}_low" in row for column in numbers for row in rows)
+        yield layout.caption + " In brackets: the 95% interval." * has_intervals, table
 
 
 def _cell(row: Row, column: str) -> str:
     value = row.get(column, "-")
     if not isinstance(value, float):
-        text = " ".join(str(value).split())
+        text = "".join(c if c.isprintable() else "?" for c in " ".join(str(value).split()))
         return text.replace("_", " ") if column == "measure" else text
     if column == "p":
-        return tables.p_value(value)
-    return f"{value:z.{1 if column in _ONE_DECIMAL else 2}f}"
+        return p_value(value)
+    form = "z.1f" if column in _ONE_DECIMAL else "z.2f"
+    if f"{column}_low" not in row:
+        return f"{value:{form}}"
+    return f"{value:{form}} ({row[f'{column}_low']:{form}}, {row[f'{column}_high']:{form}})"
 
 
 def as_text(findings: Findings) -> str:
-    return "\n".join(
-        f"{tables.text_note(caption)}\n\n{tables.text_grid(cells, labels)}\n"
-        for caption, cells, labels in _grids(findings)
-    )
+    tables = _tables(findings, "simple")
+    return "\n".join(f"{textwrap.fill(caption, 100)}\n\n{table}\n" for caption, table in tables)
 
 
 def as_markdown(findings: Findings) -> str:
-    return "\n".join(
-        f"{caption}\n\n{tables.markdown_grid(cells, labels)}\n"
-        for caption, cells, labels in _grids(findings)
-    )
+    tables = _tables(findings, "pipe", escape_markdown)
+    return "\n".join(f"{caption}\n\n{table}\n" for caption, table in tables)
 
 
 def as_latex(findings: Findings) -> str:
-    return f"{tables.LATEX_NEEDS}\n" + "\n".join(
-        f"% {caption}\n{tables.latex_grid(cells, labels)}\n"
-        for caption, cells, labels in _grids(findings)
-    )
+    tables = _tables(findings, "latex_booktabs")
+    text = "\n".join(f"% {caption}\n{table}\n" for caption, table in tables)
+    # tabulate leaves these alone, but at the start of a row LaTeX reads [ and * as arguments.
+    text = re.sub(r"[\[*]", r"{\g<0>}", text).replace("|", r"\textbar{}")
+    return "% Needs \\usepackage{booktabs}.\n" + text
 
 
 def as_csv(findings: Findings) -> str:
@@ -100,14 +123,20 @@ def as_csv(findings: Findings) -> str:
     layouts = [_LAYOUTS[name] for name in findings.tables]
     labels = [column for layout in layouts for column in layout.labels]
     numbers = [column for layout in layouts for column in layout.numbers]
+    bounds = [f"{n}_{end}" for n in numbers if n in _WITH_INTERVAL for end in ("low", "high")]
+    return csv_text(
+        list(dict.fromkeys(["table", *labels, *numbers, *bounds])),
+        [{"table": name, **row} for name, rows in findings.tables.items() for row in rows],
+    )
+
+
+def csv_text(columns: list[str], rows: list[Row]) -> str:
+    """CSV in which no text can act as a spreadsheet's formula."""
     text = io.StringIO()
-    columns = list(dict.fromkeys(["table", *labels, *numbers]))
     writer = csv.DictWriter(text, columns, lineterminator="\n")
     writer.writeheader()
-    for name, rows in findings.tables.items():
-        for row in rows:
-            safe = {c: tables.no_formula(v) if isinstance(v, str) else v for c, v in row.items()}
-            writer.writerow({"table": name, **safe})
+    for row in rows:
+        writer.writerow({c: no_formula(v) if isinstance(v, str) else v for c, v in row.items()})
     return text.getvalue()
 
 

@@ -6,6 +6,10 @@ from typing import Literal
 Kind = Literal["pairwise", "errors"]
 
 VOTES = {"A": 1, "tie": 0, "B": -1}
+TITLES: dict[Kind, str] = {
+    "pairwise": "Which story is better?",
+    "errors": "Who does the story mention?",
+}
 
 
 @dataclass(frozen=True)

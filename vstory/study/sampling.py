@@ -1,21 +1,22 @@
 """A seeded sample of the sequences that every system has a story for, with their pictures."""
 
 import logging
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from vstory.core.errors import InputError, counted, listed
 from vstory.core.files import hash_text
+from vstory.core.reading import as_id, read_json_lines
 from vstory.corpus.formats import read_listing
 from vstory.corpus.inspection import open_image
-from vstory.corpus.listing import Listing
-from vstory.corpus.records import Sequence
+from vstory.corpus.listing import ImageFile, Listing
+from vstory.corpus.records import Character, Sequence
 from vstory.corpus.settings import CorpusSettings
 from vstory.corpus.stored import Corpus
 from vstory.metrics.alignment import align
-from vstory.metrics.predictions import Entry, read_entries
+from vstory.metrics.predictions import read_entries
 from vstory.metrics.references import References
-from vstory.text.placeholders import PLACEHOLDER
 
 log = logging.getLogger(__name__)
 
@@ -23,23 +24,53 @@ HUMAN = "human"
 
 
 @dataclass(frozen=True)
+class Story:
+    """A story as its system wrote it. One that came as a single text has one passage."""
+
+    id: str
+    passages: tuple[str, ...]
+    names: dict[str, str] = field(default_factory=dict)  # by placeholder, if the system gave any
+
+    @property
+    def text(self) -> str:
+        return " ".join(self.passages)
+
+
+@dataclass(frozen=True)
+class Portrait:
+    name: str
+    file: Path | None
+
+
+@dataclass(frozen=True)
 class Sampled:
     sequence: Sequence
     pictures: list[Path]
-    cast: list[str]  # the names that its stories' writers were given
-    stories: dict[str, Entry]  # by system
+    cast: list[Portrait]  # the characters that its stories' writers were given
+    stories: dict[str, Story]  # by system
+
+    def is_aligned(self, system: str) -> bool:
+        """Whether the system's story has one passage per picture."""
+        return len(self.stories[system].passages) == len(self.pictures)
 
 
-def sample(files: dict[str, Path], root: Path, size: int, seed: int, human: bool) -> list[Sampled]:
+@dataclass(frozen=True)
+class Sample:
+    sequences: list[Sampled]
+    texts: dict[str, list[str]]  # all of each system's stories, sampled or not
+    data_set_texts: list[str]  # the data set's stories that have their case and names
+
+
+def draw_sample(files: dict[str, Path], root: Path, size: int, seed: int, human: bool) -> Sample:
     _, listing = read_listing(root)
     references = References.of_corpus(Corpus([], listing.sequences, listing.stories), str(root))
     references.aliases = listing.aliases
     systems = {name: _by_sequence(file, references) for name, file in files.items()}
-    told = {key for stories in systems.values() for key in stories}
+    covered = {key for stories in systems.values() for key in stories}
     if human:
-        systems[HUMAN] = _own_stories(references, listing, told, _use_placeholders(systems))
+        systems[HUMAN] = _human_stories(references, listing, covered)
     # By hash, so that a larger sample takes in a smaller one, whatever the files' order.
-    candidates = sorted(_shared(systems, told), key=lambda key: hash_text(f"{seed} {key}"))
+    candidates = sorted(_shared(systems, covered), key=lambda key: hash_text(f"{seed} {key}"))
     sampled: list[Sampled] = []
     faults = []
     for key in candidates:
@@ -50,10 +81,9 @@ def sample(files: dict[str, Path], root: Path, size: int, seed: int, human: bool
             faults.append(f"{key} ({fault})")
             continue
         stories = {name: found[key] for name, found in systems.items()}
-        casts = [sequence.characters, *(listing.casts.get(s.id, ()) for s in stories.values())]
-        names = list(dict.fromkeys(character.name for cast in casts for character in cast))
         pictures = [root / listing.files[image].path for image in sequence.images]
-        sampled.append(Sampled(sequence, pictures, names, stories))
+        cast = _cast(root, sequence, [listing.casts.get(s.id, ()) for s in stories.values()])
+        sampled.append(Sampled(sequence, pictures, cast, stories))
     if not sampled:
         raise InputError(
             f"{root}: no sequence has all its pictures: {listed(faults, 3)}.",
@@ -66,10 +96,11 @@ def sample(files: dict[str, Path], root: Path, size: int, seed: int, human: bool
         log.warning(
             "warning: only %s can be rated, not %d.", counted(len(sampled), "sequence"), size
         )
-    return sampled
+    texts = {name: [story.text for story in found.values()] for name, found in systems.items()}
+    return Sample(sampled, texts, [" ".join(passages) for passages in listing.named.values()])
 
 
-def _by_sequence(file: Path, references: References) -> dict[str, Entry]:
+def _by_sequence(file: Path, references: References) -> dict[str, Story]:
     entries = read_entries(file)
     try:
         aligned = align({str(file): entries}, references, "sequence", subset=True)
@@ -77,7 +108,7 @@ def _by_sequence(file: Path, references: References) -> dict[str, Entry]:
         raise InputError(
             error.problem,
             "Give one story per sequence, under the id of one of its stories in --data. "
-            "An album's id does not say which pictures were told.",
+            "An album's id does not say which pictures a story is about.",
         ) from None
     stories = [case.story for case in aligned.systems[str(file)]]
     used = set(stories)
@@ -88,39 +119,66 @@ def _by_sequence(file: Path, references: References) -> dict[str, Entry]:
             counted(len(unused), "story", "stories"),
             listed(unused),
         )
-    return dict(zip(aligned.ids, stories, strict=True))
+    names = _given_names(file)
+    return {
+        key: Story(story.id, story.passages or (story.text,), names.get(story.id, {}))
+        for key, story in zip(aligned.ids, stories, strict=True)
+    }
 
 
-def _use_placeholders(systems: dict[str, dict[str, Entry]]) -> bool:
-    return any(PLACEHOLDER.search(s.text) for found in systems.values() for s in found.values())
+def _given_names(file: Path) -> dict[str, dict[str, str]]:
+    """Each story's names by placeholder, which only the pipeline's JSON Lines hold."""
+    found = {}
+    with suppress(InputError):  # another layout
+        for _, line in read_json_lines(file):
+            if isinstance(line, dict) and isinstance(names := line.get("names"), dict):
+                found[as_id(line.get("id"))] = {
+                    k: v for k, v in names.items() if isinstance(v, str)
+                }
+    return found
 
 
-def _own_stories(
-    references: References, listing: Listing, wanted: set[str], placeholders: bool
-) -> dict[str, Entry]:
-    """Each sequence's first. VWP has two versions, and the one like the systems' blends in."""
-    own = {key: references.stories[key][0] for key in wanted if references.stories[key]}
-    if not own:
+def _human_stories(references: References, listing: Listing, wanted: set[str]) -> dict[str, Story]:
+    """Each sequence's first story, as its writer wrote it: VWP's anonymised form loses words."""
+    first = {key: references.stories[key][0] for key in wanted if references.stories[key]}
+    if not first:
         raise InputError(
             f"{references.origin}: has no stories of its own for these sequences.",
             "Leave out --human.",
         )
-    if not placeholders:
-        for key, story in own.items():
-            if named := listing.named.get(story.id):
-                own[key] = replace(story, text=" ".join(named), passages=named)
-    return own
+    return {
+        key: Story(story.id, listing.named.get(story.id) or story.passages or (story.text,))
+        for key, story in first.items()
+    }
 
 
-def _shared(systems: dict[str, dict[str, Entry]], told: set[str]) -> set[str]:
-    shared = told.intersection(*systems.values())
+def _cast(root: Path, sequence: Sequence, others: list[tuple[Character, ...]]) -> list[Portrait]:
+    """VWP can give each story of a sequence its own cast. A portrait may be missing or damaged."""
+    characters = list(sequence.characters)
+    for cast in others:
+        characters += [c for c in cast if c.name not in {known.name for known in characters}]
+
+    def file_of(character: Character) -> Path | None:
+        if not (path := character.portrait):
+            return None
+        opened = open_image(root, path, ImageFile(path, True), CorpusSettings().max_megapixels)
+        if isinstance(opened, str):
+            log.warning("warning: %s %s, so raters won't see it.", root / path, opened)
+            return None
+        return root / path
+
+    return [Portrait(c.name[:1].upper() + c.name[1:], file_of(c)) for c in characters]
+
+
+def _shared(systems: dict[str, dict[str, Story]], covered: set[str]) -> set[str]:
+    shared = covered.intersection(*systems.values())
     if not shared:
         raise InputError(
             f"no sequence has a story from each of {listed(list(systems))}.",
             "Give predictions for the same split.",
         )
     for name, stories in systems.items():
-        if missing := sorted(told - stories.keys()):
+        if missing := sorted(covered - stories.keys()):
             count = counted(len(missing), "sequence")
             log.warning("warning: %s lacks %s, left out for all: %s.", name, count, listed(missing))
     return shared

@@ -9,7 +9,7 @@ from vstory.study.questions import Kind
 Showing = tuple[int, tuple[str, ...]]  # a sequence's place in the sample, and the systems shown
 
 # Never seeded: a rater who guessed the seed could replay the draws and so rebuild the key.
-_chance = SystemRandom()
+chance = SystemRandom()
 
 
 def shuffle(systems: Sequence[str], sequences: int, kind: Kind) -> list[Showing]:
@@ -18,14 +18,14 @@ def shuffle(systems: Sequence[str], sequences: int, kind: Kind) -> list[Showing]
         _balanced(group, sequences)
         for group in combinations(systems, 2 if kind == "pairwise" else 1)
     ]
-    by_sequence = [_chance.sample(row, len(row)) for row in zip(*columns, strict=True)]
+    by_sequence = [chance.sample(row, len(row)) for row in zip(*columns, strict=True)]
     return [
         (place, by_sequence[place][turn])
         for turn in range(len(columns))
-        for place in _chance.sample(range(sequences), sequences)
+        for place in chance.sample(range(sequences), sequences)
     ]
 
 
 def _balanced(group: tuple[str, ...], sequences: int) -> list[tuple[str, ...]]:
     """Each way round equally often. Chance decides the odd one."""
-    return _chance.sample([group, group[::-1]] * ((sequences + 1) // 2), sequences)
+    return chance.sample([group, group[::-1]] * ((sequences + 1) // 2), sequences)

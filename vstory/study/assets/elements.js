@@ -9,21 +9,18 @@ function element(tag, properties, ...children) {
 
 const box = (className, ...children) => element("div", { className }, ...children);
 
-function picture(item, place) {
-  const image = { src: study.pictures[item.pictures[place]], alt: `Picture ${place + 1}` };
-  const enlarge = () => {
+const counted = (count, noun) => `${count} ${noun}${count === 1 ? "" : "s"}`;
+
+function enlargeable(className, source, alt, label) {
+  const image = { src: study.pictures[source], alt };
+  const onclick = () => {
     byId("zoom").replaceChildren(element("img", image));
     byId("zoom").showModal();
   };
-  return element(
-    "button",
-    { className: "picture", onclick: enlarge },
-    element("img", image),
-    element("span", { ariaHidden: "true" }, `${place + 1}`),
-  );
+  return element("button", { className, onclick }, element("img", image), element("span", { ariaHidden: "true" }, label));
 }
 
-const strip = (item) => box("strip", ...item.pictures.map((_, place) => picture(item, place)));
+const picture = (item, place) => enlargeable("picture", item.pictures[place], `Picture ${place + 1}`, `${place + 1}`);
 
 const passage = (text, className = "") =>
-  element("p", { className: `passage ${className} ${text ? "" : "empty"}` }, text || "(no text)");
+  element("p", { className: `passage ${className} ${text ? "" : "empty"}`, dir: "auto" }, text || "(no text)");

@@ -1,6 +1,6 @@
 const noMarks = () => Object.fromEntries(study.questions.map(({ name }) => [name, []]));
 
-// Marks are a draft until the rater presses Done: a story that nobody read is not free of errors.
+// An item is unfinished until the rater presses Done: a story that nobody read is not free of errors.
 const task = {
   rows: [],
   current: 0,
@@ -10,35 +10,41 @@ const task = {
     study.questions.every(
       ({ name }) =>
         Array.isArray(rating[name]) &&
-        rating[name].every((number) => Number.isInteger(number) && number - 1 in item.stories[0]),
+        rating[name].every((number) => Number.isInteger(number) && number - 1 in item.pictures),
     ),
-  isFinished: (rating) => Boolean(rating),
+  isFinished: ({ ratings, unfinished }, id) => id in ratings && !unfinished.includes(id),
 
+  // A row per picture, however long the story is, so that every system can get as many marks.
   draw(item) {
-    this.rows = item.stories[0].map((text, place) => {
+    const [story] = item.stories;
+    this.rows = item.pictures.map((_, place) => {
       const marks = box("choices", ...study.questions.map((question) => this.mark(question, place)));
-      const row = box("row", ...(item.aligned ? [picture(item, place)] : []), passage(text), marks);
+      const row = box("row", picture(item, place), ...(item.aligned ? [passage(story[place])] : []), marks);
       row.onclick = () => this.choose(place);
       row.addEventListener("focusin", row.onclick);
       return row;
     });
-    const sheet = box(item.aligned ? "sheet aligned" : "sheet", ...this.rows);
-    byId("item").replaceChildren(...(item.aligned ? [] : [strip(item)]), sheet);
-    byId("questions").replaceChildren(
-      ...study.questions.map(({ name, title, meaning }) =>
-        box("question", element("h2", { className: name }, title), element("p", {}, meaning)),
-      ),
+    const cast = item.cast.map(({ name, picture }) => enlargeable("portrait", picture, name, name));
+    const meanings = study.questions.map(({ name, title, meaning }) =>
+      box("question", element("h2", { className: name }, title), element("p", {}, meaning)),
     );
+    const hint = "This story is not divided by picture. Judge each picture by the part that tells of it.";
+    byId("item").replaceChildren(
+      element("aside", {}, box("cast", ...cast), ...meanings),
+      ...(item.aligned ? [] : [box("sheet whole", box("aside", hint), ...story.map((text) => passage(text)))]),
+      box(item.aligned ? "sheet aligned" : "sheet rows", ...this.rows),
+    );
+    byId("item").style.setProperty("--rows", Math.max(5, this.rows.length));
     this.choose(0);
   },
 
   mark({ name, title }, place) {
     const number = place + 1;
-    const toggle = ({ ratings, drafts }, id) => {
-      const marks = ratings[id] ?? (drafts[id] ??= noMarks());
-      marks[name] = marks[name].includes(number)
-        ? marks[name].filter((other) => other !== number)
-        : [...marks[name], number].sort((a, b) => a - b);
+    const toggle = (work, id) => {
+      if (!work.ratings[id]) work.unfinished.push(id);
+      const marks = (work.ratings[id] ??= noMarks())[name];
+      const toggled = marks.includes(number) ? marks.filter((other) => other !== number) : [...marks, number];
+      setAnswer(work, id, name, toggled.sort((a, b) => a - b));
     };
     const ariaLabel = `Passage ${number}: ${title}`;
     const onclick = () => change(toggle);
@@ -50,19 +56,20 @@ const task = {
     this.rows.forEach((row, other) => row.classList.toggle("current", other === this.current));
   },
 
-  refresh({ ratings, drafts }, id) {
-    const marks = ratings[id] ?? drafts[id] ?? noMarks();
+  refresh({ ratings }, id) {
+    const marks = ratings[id] ?? noMarks();
     for (const button of byId("item").querySelectorAll(".choices button")) {
       button.ariaPressed = marks[button.name].includes(Number(button.value));
     }
     const count = Object.values(marks).flat().length;
-    byId("next-label").textContent = `Done: ${count || "no"} error${count === 1 ? "" : "s"}`;
+    byId("next-label").textContent = `Done: ${counted(count || "no", "error")}`;
   },
 
   confirm() {
-    change(({ ratings, drafts }, id) => {
-      ratings[id] ??= drafts[id] ?? noMarks();
-      delete drafts[id];
+    change((work, id) => {
+      if (this.isFinished(work, id)) return;
+      for (const [name, marks] of Object.entries(work.ratings[id] ?? noMarks())) setAnswer(work, id, name, marks);
+      work.unfinished = work.unfinished.filter((other) => other !== id);
     });
   },
 

@@ -5,7 +5,7 @@ const task = {
     Object.entries(rating).every(
       ([name, vote]) => study.questions.some((q) => q.name === name) && Object.hasOwn(VOTES, vote),
     ),
-  isFinished: (rating) => study.questions.every(({ name }) => rating?.[name]),
+  isFinished: ({ ratings }, id) => study.questions.every(({ name }) => ratings[id]?.[name]),
 
   draw(item) {
     const [a, b] = item.stories;
@@ -14,7 +14,8 @@ const task = {
       box("row", ...(item.aligned ? [picture(item, place)] : []), passage(text, "a"), passage(b[place], "b")),
     );
     const sheet = box(item.aligned ? "sheet aligned" : "sheet", heads, ...rows);
-    byId("item").replaceChildren(...(item.aligned ? [] : [strip(item)]), sheet);
+    const strip = item.aligned ? [] : [box("strip", ...item.pictures.map((_, place) => picture(item, place)))];
+    byId("item").replaceChildren(...strip, sheet);
     byId("questions").replaceChildren(...study.questions.map(this.question));
   },
 
@@ -26,7 +27,7 @@ const task = {
           name,
           value: vote,
           ariaLabel: `${title}: ${label}`,
-          onclick: () => change(({ ratings }, id) => (ratings[id] = { ...ratings[id], [name]: vote })),
+          onclick: () => change((work, id) => setAnswer(work, id, name, vote)),
         },
         `${label} `,
         element("kbd", {}, `${3 * place + side + 1}`),
@@ -35,12 +36,12 @@ const task = {
     return box("question", element("h2", {}, title), element("p", {}, meaning), box("choices", ...choices));
   },
 
-  refresh({ ratings }, id) {
+  refresh(work, id) {
     for (const button of byId("questions").querySelectorAll("button")) {
-      button.ariaPressed = ratings[id]?.[button.name] === button.value;
+      button.ariaPressed = work.ratings[id]?.[button.name] === button.value;
     }
     byId("next-label").textContent = "Next";
-    byId("next").disabled = !this.isFinished(ratings[id]);
+    byId("next").disabled = !this.isFinished(work, id);
   },
 
   confirm() {},

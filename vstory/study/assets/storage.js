@@ -1,17 +1,17 @@
-// Ratings by rater, in the browser's storage where it works, and in memory where it does not.
+// Each rater's work, in the browser's storage where it works, and in memory where it does not.
 const storage = {
   failed: false,
   memory: new Map(),
-  keyOf: (rater) => `ratings ${study.id} ${rater.normalize("NFKC").toLowerCase()}`,
+  keyOf: (rater) => `ratings ${study.id} ${study.batch} ${rater.normalize("NFKC").toLowerCase()}`,
 
   // Read anew each time, so that two tabs add to each other's work.
   read(rater) {
     const key = this.keyOf(rater);
     if (!this.failed || !this.memory.has(key)) {
       const kept = this.attempt(() => JSON.parse(localStorage.getItem(key)));
-      if (kept?.ratings && kept.drafts) this.memory.set(key, kept);
+      if (kept?.ratings) this.memory.set(key, kept);
     }
-    return this.memory.get(key) ?? { ratings: {}, drafts: {} };
+    return this.memory.get(key) ?? { ratings: {}, unfinished: [], changed: {}, seconds: {} };
   },
 
   change(rater, edit) {
@@ -23,11 +23,11 @@ const storage = {
 
   // Per tab: a reload carries on, but whoever opens the page next is asked for a name.
   get visit() {
-    return this.attempt(() => JSON.parse(sessionStorage.getItem(`visit ${study.id}`)));
+    return this.attempt(() => JSON.parse(sessionStorage.getItem(`visit ${study.id} ${study.batch}`)));
   },
 
   set visit(visit) {
-    this.attempt(() => sessionStorage.setItem(`visit ${study.id}`, JSON.stringify(visit)));
+    this.attempt(() => sessionStorage.setItem(`visit ${study.id} ${study.batch}`, JSON.stringify(visit)));
   },
 
   attempt(action) {
@@ -40,3 +40,10 @@ const storage = {
     }
   },
 };
+
+// Each answer notes when it was given, so that the later of two copies can be told. A correction
+// is later than what it corrects, even on a device whose clock is behind.
+function setAnswer({ ratings, changed }, id, name, answer) {
+  (ratings[id] ??= {})[name] = answer;
+  (changed[id] ??= {})[name] = Math.max(Date.now(), (changed[id][name] ?? 0) + 1);
+}
