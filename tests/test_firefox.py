@@ -23,12 +23,11 @@ def tab(downloads):
         yield opened
 
 
-def downloaded(folder, pattern):
-    for _ in range(600):
-        if files := [path for path in folder.glob(pattern) if path.read_bytes().endswith(b"}\n")]:
-            return files[0]
+def wait_for(condition):
+    deadline = time.monotonic() + 60
+    while not condition():
+        assert time.monotonic() < deadline
         time.sleep(0.1)
-    pytest.fail(f"Firefox saved no {pattern}")
 
 
 @pytest.mark.parametrize(("kind", "screen"), [("pairwise", PHONE), ("errors", LAPTOP)])
@@ -43,12 +42,14 @@ def test_a_whole_study(tab, downloads, tmp_path, real_data, kind, screen):
         if number == "1":
             tab.open(page, screen)  # the answers outlast a reload
         assert fits_its_width(tab)
-        while tab.text("#next").startswith("More below"):
-            tab.click("#next")
+        tab.evaluate("scrollTo(0, document.body.scrollHeight) ?? null")
+        wait_for(lambda: "More below" not in tab.text("#next"))
         tab.click("#next")
     assert tab.text("#end-title") == "All rated. Thank you!"
     tab.click("#end-save")
-    found = report(key_file, downloaded(downloads, f"ratings-{key.study}-*.json"))
+    saved = downloads / f"ratings-{key.study}-1-r1.json"
+    wait_for(lambda: saved.exists() and saved.read_bytes().endswith(b"}\n"))
+    found = report(key_file, saved)
     if kind == "pairwise":
         assert [(row["votes"], row["tie"]) for row in found["wins"]] == [(2, 100)] * 3
     else:

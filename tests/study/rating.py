@@ -17,8 +17,8 @@ def press(page, keys):
 
 def finish(page):
     """Reads to the item's end, and moves on."""
-    while "More below" in page.inner_text("#next"):
-        page.click("#next")
+    page.evaluate("scrollTo(0, document.body.scrollHeight)")
+    page.get_by_text("More below").wait_for(state="hidden")
     page.click("#next")
 
 

@@ -90,7 +90,8 @@ def test_more_raters_are_not_more_sequences(tmp_path):
         findings_of(tmp_path, made_up_key(), {f"r{n}": choices for n in range(raters)})
         for raters in (1, 9)
     )
-    assert one.tables["wins"][0]["p"] == nine.tables["wins"][0]["p"]
+    for column in ("p", "win_low", "win_high"):
+        assert one.tables["wins"][0][column] == nine.tables["wins"][0][column]
     assert one.tables["wins"][0]["p"] == pytest.approx(stats.binomtest(6, 8).pvalue, abs=0.02)
 
 
@@ -101,6 +102,7 @@ def test_sequences_of_one_film_count_as_one(tmp_path):
     )
     assert eight.tables["wins"][0]["p"] < 0.02
     assert two.tables["wins"][0]["p"] == pytest.approx(0.5, abs=0.02)
+    assert "win_low" not in two.tables["wins"][0] | eight.tables["wins"][0]  # too few; all alike
     assert "p" not in one.tables["wins"][0]
     assert "can't reach 0.05" in two.notes[0]
     assert "one film or album" in one.notes[0]

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tests.builders import vstory
-from tests.study.studies import made_up_key, marks, votes, write_ratings
+from tests.study.studies import findings_of, made_up_key, marks, votes, write_ratings
 from vstory.core.errors import InputError
 from vstory.study.key import read_key, write_key
 from vstory.study.ratings import read_raters
@@ -21,6 +21,21 @@ def test_version_1_opens(tmp_path, encoding):
     (tmp_path / "r1").write_text(RATINGS_1, encoding, newline="\r\n")
     [rater] = read_raters([tmp_path / "r1"], read_key(tmp_path / "key"))
     assert rater.answers == {"1": {"relevance": 1, "coherence": 0, "expressiveness": -1}}
+
+
+def test_version_1_keeps_its_error_counts_where_it_showed_a_row_per_sentence(tmp_path):
+    item = {"sequence": "7", "source": "tt1"}
+    items = {"1": item | {"systems": ["x"], "passages": 12}}
+    items["2"] = item | {"systems": ["y"], "passages": 5}
+    (tmp_path / "key").write_text(
+        json.dumps(json.loads(KEY_1) | {"kind": "errors", "items": items})
+    )
+    ratings = {"r1": {"1": marks([1, 12], [9]), "2": marks()}, "r2": {"1": marks([1], [], [11])}}
+    rows = findings_of(tmp_path, read_key(tmp_path / "key"), ratings).tables["errors"]
+    assert [list(row.values()) for row in rows] == [
+        ["x", 1, 1.5, 0.5, 0.5, 2.5, 2.5],
+        ["y", 1, 0, 0, 0, 0, 0],
+    ]
 
 
 @pytest.mark.parametrize(

@@ -182,6 +182,7 @@ def test_a_crowd_worker_goes_from_the_address_to_the_completion_code(browser, tm
         page.goto(f"{page.url}?PROLIFIC_PID=5f8a&STUDY_ID=9")
         assert page.title() == page.inner_text("h1") == wording.title
         assert page.locator(".own").all_inner_texts() == [wording.instructions, wording.consent]
+        assert "tell you what to answer" in page.inner_text("#welcome")
         assert not page.is_editable("#name")
         press(page, "Enter")
         assert page.is_hidden("#rating")

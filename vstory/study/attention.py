@@ -27,7 +27,7 @@ def attention_check(screen: Screen, kind: Kind, batch: int) -> tuple[Check, Scre
         order = f"For picture {row + 1}, mark “{error.title}” and nothing else"
     chance.choice(stories)[row if screen.aligned else 0] += f" {_OPENING} {order}."
     check = Check(passages=len(screen.pictures), batch=batch, expected=expected)
-    return check, replace(screen, stories=stories)
+    return check, replace(screen, stories=stories, is_check=True)
 
 
 def is_passed(check: Check, given: dict[str, Any]) -> bool:

@@ -8,6 +8,7 @@ from scipy.special import ndtr, stdtrit
 from vstory.metrics.catalogue import Metric
 from vstory.metrics.significance import Bootstrap
 
+FEWEST_SOURCES = 6  # five signs fall all one way, or all the other, once in 16 times
 _RESAMPLES = 10_000
 _MEAN = Metric("mean", "ratings", scale=1)
 
@@ -16,9 +17,12 @@ Statistic = Callable[[np.ndarray], np.ndarray]
 
 
 def interval(statistic: Statistic, sources: Sequence[str]) -> tuple[float, float] | None:
-    """A 95% bootstrap interval, given each observation's film or album. None if all share one."""
+    """A 95% bootstrap interval, given each observation's film or album.
+
+    None where resampling would claim too much: with few films, or if every draw comes out alike.
+    """
     _, source_of, sizes = np.unique(sources, return_inverse=True, return_counts=True)
-    if len(sizes) < 2:
+    if len(sizes) < FEWEST_SOURCES:
         return None
     rng = np.random.default_rng(0)
     weights = rng.multinomial(len(sizes), np.full(len(sizes), 1 / len(sizes)), 2000)
@@ -26,7 +30,7 @@ def interval(statistic: Statistic, sources: Sequence[str]) -> tuple[float, float
     films = sizes.sum() ** 2 / (sizes**2).sum()
     tail = ndtr(stdtrit(films - 1, 0.025) * (films / (films - 1)) ** 0.5)
     low, high = np.nanquantile(statistic(weights[:, source_of]), [tail, 1 - tail]).tolist()
-    return low, high
+    return None if np.isclose(low, high) else (low, high)
 
 
 def mean_of(values: Sequence[float]) -> Statistic:

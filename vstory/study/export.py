@@ -6,7 +6,7 @@ from typing import Any
 from vstory.study.findings import Row
 from vstory.study.key import Item, Key
 from vstory.study.printing import csv_text
-from vstory.study.questions import Kind
+from vstory.study.questions import Kind, question_names
 from vstory.study.ratings import Rater
 
 _OF_KIND: dict[Kind, list[str]] = {
@@ -25,7 +25,8 @@ def _rows(key: Key, rater: Rater) -> Iterator[Row]:
     for number, item in key.items.items():
         if (saved := rater.batches.get(item.batch)) is None:
             continue
-        for question, answer in saved.ratings.get(number, {}).items():
+        given = saved.ratings.get(number, {})
+        for question in (name for name in question_names(key.kind) if name in given):
             yield {
                 "rater": rater.name,
                 "batch": item.batch,
@@ -33,7 +34,7 @@ def _rows(key: Key, rater: Rater) -> Iterator[Row]:
                 "sequence": item.sequence,
                 "source": item.source,
                 "question": question,
-                **_answer(item, answer, finished=number not in saved.unfinished),
+                **_answer(item, given[question], finished=number not in saved.unfinished),
                 "aligned": "" if item.aligned is None else int(item.aligned),
                 "seconds": saved.seconds.get(number, ""),
                 "checks_failed": rater.checks.count(False),

@@ -17,7 +17,7 @@ from vstory.study.agreement import (
     krippendorff_alpha,
     pearson_r,
 )
-from vstory.study.comparison import Statistic, interval, mean_of, paired_p
+from vstory.study.comparison import FEWEST_SOURCES, Statistic, interval, mean_of, paired_p
 from vstory.study.key import Key
 from vstory.study.questions import VOTES, Kind, question_names
 from vstory.study.ratings import Rater
@@ -25,7 +25,6 @@ from vstory.study.ratings import Rater
 Row = dict[str, str | int | float]
 
 TOTAL = "total"
-_FEWEST_SOURCES = 6  # five signs fall all one way, or all the other, once in 16 times
 _OF_TWO_RATERS = {"cohen_kappa": cohen_kappa, "pearson_r": pearson_r}
 
 
@@ -133,8 +132,8 @@ def _wins(key: Key, raters: list[Rater], notes: _Notes) -> list[Row]:
                     for vote in VOTES.values()
                 )
                 shares = {"win": win, "tie": tie, "loss": loss}
-                row |= {name: 100 * fmean(share.values()) for name, share in shares.items()}
                 row |= _mean(key, "win", {name: 100 * share for name, share in win.items()})
+                row |= {name: 100 * fmean(share.values()) for name, share in shares.items()}
                 row |= _test(key, win, loss, f"{system} against {other}", notes)
             else:
                 notes.add("no win rate, as nobody voted", f"{system} against {other} on {measure}")
@@ -161,7 +160,7 @@ def _errors(key: Key, raters: list[Rater], measures: list[str], notes: _Notes) -
         own = [item for item in key.items.values() if item.systems == (system,)]
         if whole := sum(item.aligned is False for item in own):
             place = f"{system} ({whole} of {len(own)})"
-            notes.add("some stories were shown as one text, and marked by picture", place)
+            notes.add("some stories were shown whole, and marked by picture", place)
     if len({row["sequences"] for row in rows}) > 1:
         counts = ", ".join(f"{row['system']} {row['sequences']}" for row in rows)
         notes.add("compare errors per story, as the counts cover unequal numbers of them", counts)
@@ -212,9 +211,9 @@ def _test(key: Key, one: dict[str, float], two: dict[str, float], place: str, no
     if p is None:
         notes.add("no p or interval, as all that is rated comes from one film or album", place)
         return {}
-    if len(set(sources)) < _FEWEST_SOURCES:
-        few = f"with under {_FEWEST_SOURCES} films or albums"
-        notes.add(f"p can't reach 0.05, and intervals are rough, {few}", place)
+    if len(set(sources)) < FEWEST_SOURCES:
+        few = f"with under {FEWEST_SOURCES} films or albums"
+        notes.add(f"p can't reach 0.05, and there is no interval, {few}", place)
     return {"p": p}
 
 

@@ -142,12 +142,12 @@ def _warn_of_whole_stories(sequences: list[Sampled], systems: tuple[str, ...], k
     for system in systems:
         if ids := [s.sequence.id for s in sequences if not s.is_aligned(system)]:
             log.warning(
-                "warning: %s lacks one passage per picture in %d of %d sequences, so %s shown "
-                "as one text: %s.",
+                "warning: %s lacks one passage per picture in %d of %d sequences, where %s shown "
+                "whole: %s.",
                 system,
                 len(ids),
                 len(sequences),
-                "every story of theirs is" if kind == "pairwise" else "its story is",
+                "every system's story is" if kind == "pairwise" else "its story is",
                 listed(ids),
             )
 

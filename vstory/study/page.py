@@ -22,6 +22,7 @@ class Screen:
     cast: list[Portrait]
     stories: list[list[str]]  # their passages
     aligned: bool  # each passage goes with one picture
+    is_check: bool = False
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,7 @@ def rating_page(
         title=wording.title or TITLES[kind],
         kind=kind,
         questions=QUESTIONS[kind],
+        has_checks=any(screen.is_check for screen in screens.values()),
         count=len(screens),
         content=json_in_script(content),
     )

@@ -1,6 +1,7 @@
 // Moving through the items. Their places count from 1, and one past the last is the end.
 const END = study.items.length + 1;
 const DOUBLE_PRESS = 1000; // milliseconds
+const PADDING = 6; // pixels under the last line of text
 let rater = null;
 let current = 1;
 let isRead = false; // the item's end has been in view
@@ -44,7 +45,7 @@ function go(place) {
 }
 
 const viewBottom = () => Math.min(innerHeight, document.querySelector("footer").getBoundingClientRect().top);
-const isEndInView = () => [...byId("item").children].every((part) => part.getBoundingClientRect().bottom <= viewBottom() + 1);
+const isEndInView = () => [...byId("item").children].every((part) => part.getBoundingClientRect().bottom <= viewBottom() + PADDING);
 
 function refresh() {
   const left = unfinished();
