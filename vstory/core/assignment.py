@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
+from scipy.optimize import linear_sum_assignment
 
 
 def everyone(people: Sequence[set[str]]) -> list[str]:
@@ -22,3 +23,22 @@ def pair_scores(shown: np.ndarray, mentioned: np.ndarray) -> np.ndarray:
     lacking = max(0, shown.shape[1] - mentioned.shape[1])
     padded = np.pad(mentioned, ((0, 0), (0, lacking)), constant_values=-1)
     return (shown.T @ padded / len(shown) + 1) / 2
+
+
+def namesakes(names: Sequence[str | None], people: Sequence[str]) -> np.ndarray:
+    """[shown characters, mentioned people]: true where a person has the character's name."""
+    same = [[name == person for person in people] for name in names]
+    return np.array(same, dtype=bool).reshape(len(names), len(people))
+
+
+def best_assignment(
+    shown: np.ndarray, mentioned: np.ndarray, same_name: np.ndarray | None = None
+) -> tuple[np.ndarray, np.ndarray]:
+    """The columns of V and of T that CM pairs. Among equal assignments, most names are kept."""
+    scores = pair_scores(shown, mentioned)
+    if same_name is not None:
+        # Scores move in steps of 1 / m, and all bonuses together stay below one step.
+        scores[:, : same_name.shape[1]] += same_name / (len(shown) * (len(scores) + 1))
+    characters, columns = linear_sum_assignment(scores, maximize=True)
+    real = columns < mentioned.shape[1]
+    return characters[real], columns[real]

@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from vstory.core.assignment import presence
+from vstory.core.assignment import everyone, namesakes, presence
 from vstory.core.errors import InputError, counted, listed
 from vstory.corpus.records import Sequence
 from vstory.metrics.alignment import Case
@@ -14,7 +14,7 @@ from vstory.metrics.options import Options
 from vstory.metrics.predictions import Entry
 from vstory.text.mentions import find_mentions
 
-Matrices = tuple[np.ndarray, np.ndarray]  # V and T
+Matrices = tuple[np.ndarray, ...]  # V and T; then, if known, which of their columns share a name
 
 _SOURCES = {"cm": ("cm", "cm_strict"), "errors": ("too_few", "too_many", "wrong")}
 
@@ -37,8 +37,8 @@ def as_tracked(statistics: Statistics) -> Statistics:
     return {"cm_tracked": statistics["cm"]} if "cm" in statistics else {}
 
 
-def _mention_matrix(story: Entry, sequence: Sequence, images: int, options: Options) -> np.ndarray:
-    """T, for the first `images` passages."""
+def _mentioned(story: Entry, sequence: Sequence, images: int, options: Options) -> list[set[str]]:
+    """The people in each of the first `images` passages."""
     story = story.as_written
     passages = (story.passages or (story.text,)) if story.text.strip() else ("",) * images
     names = [character.name for character in sequence.characters]
@@ -51,7 +51,7 @@ def _mention_matrix(story: Entry, sequence: Sequence, images: int, options: Opti
             f"{story.place}: no line of {options.chains.path} has this story's text.",
             "Give chains for every story, with one list of tokens per passage.",
         )
-    return presence(mentions.passages(options.plurals, options.people == "listed")[:images])
+    return mentions.passages(options.plurals, options.people == "listed")[:images]
 
 
 def system_matrices(
@@ -82,7 +82,10 @@ def matrices(case: Case, options: Options) -> Matrices | None:
     shown = shown_matrix(case.sequence)
     if shown is None or case.sequence is None:
         return None
-    return shown, _mention_matrix(case.story, case.sequence, len(shown), options)
+    people = _mentioned(case.story, case.sequence, len(shown), options)
+    names = {character.id: character.name for character in case.sequence.characters}
+    cast = [names.get(character) for character in everyone(case.sequence.shown() or [])]
+    return shown, presence(people), namesakes(cast, everyone(people))
 
 
 def _is_misfit(case: Case) -> bool:
@@ -119,6 +122,6 @@ def character_statistics(pairs: list[Matrices | None], metrics: tuple[str, ...])
     return {s: np.column_stack([column, counts]) for s, column in columns if s in wanted}
 
 
-def _values(shown: np.ndarray, mentioned: np.ndarray) -> tuple[float, ...]:
+def _values(shown: np.ndarray, mentioned: np.ndarray, *same_name: np.ndarray) -> tuple[float, ...]:
     lenient, strict = (character_match(shown, mentioned, strict=strict) for strict in (False, True))
-    return lenient, strict, *reference_errors(shown, mentioned)
+    return lenient, strict, *reference_errors(shown, mentioned, *same_name)

@@ -4,7 +4,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 from scipy.optimize import linear_sum_assignment
 
-from vstory.core.assignment import pair_scores
+from vstory.core.assignment import best_assignment, pair_scores
 
 
 def character_match(shown: ArrayLike, mentioned: ArrayLike, *, strict: bool = False) -> float:
@@ -19,13 +19,14 @@ def character_match(shown: ArrayLike, mentioned: ArrayLike, *, strict: bool = Fa
     return float(best / (max(scores.shape) if strict else shown.shape[1]))
 
 
-def reference_errors(shown: np.ndarray, mentioned: np.ndarray) -> tuple[int, int, int]:
+def reference_errors(
+    shown: np.ndarray, mentioned: np.ndarray, same_name: np.ndarray | None = None
+) -> tuple[int, int, int]:
     """How many passages have too few people, too many, and the right number but a wrong one."""
     surplus = (mentioned > 0).sum(1) - (shown > 0).sum(1)
-    characters, columns = linear_sum_assignment(pair_scores(shown, mentioned), maximize=True)
+    characters, columns = best_assignment(shown, mentioned, same_name)
     named = np.zeros(shown.shape, bool)
-    real = columns < mentioned.shape[1]
-    named[:, characters[real]] = mentioned[:, columns[real]] > 0
+    named[:, characters] = mentioned[:, columns] > 0
     wrong = (surplus == 0) & (named != (shown > 0)).any(1)
     return int((surplus < 0).sum()), int((surplus > 0).sum()), int(wrong.sum())
 

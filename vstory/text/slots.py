@@ -4,9 +4,8 @@ from collections.abc import Sequence
 from itertools import count
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
-from vstory.core.assignment import everyone, pair_scores, presence
+from vstory.core.assignment import best_assignment, everyone, presence
 from vstory.text.mentions import find_mentions
 from vstory.text.placeholders import PERSON
 
@@ -19,8 +18,8 @@ def align_to_slots(passages: Sequence[str], shown: np.ndarray) -> tuple[str, ...
     names = dict.fromkeys(m[0] for text in passages for m in PERSON.finditer(text) if m[2])
     mentioned = [row & names.keys() for row in find_mentions(passages).passages()]
     people = everyone(mentioned)
-    slots, columns = linear_sum_assignment(pair_scores(shown, presence(mentioned)), maximize=True)
-    matched = {people[c]: int(s) for s, c in zip(slots, columns, strict=True) if c < len(people)}
+    slots, columns = best_assignment(shown, presence(mentioned))
+    matched = {people[c]: int(s) for s, c in zip(slots, columns, strict=True)}
     spare = count(shown.shape[1])
     numbers = {name: matched[name] if name in matched else next(spare) for name in names}
     return tuple(
