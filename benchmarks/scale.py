@@ -110,7 +110,7 @@ def _page(path: Path) -> dict[str, float]:
     with sync_playwright() as playwright:
         page = playwright.chromium.launch(executable_path=program).new_page()
         actions: dict[str, Any] = {
-            "open": lambda: page.goto(path.as_uri()),
+            "open": lambda: (page.goto(path.as_uri()), page.wait_for_selector("article")),
             "sort": lambda: page.select_option("#sort", "gap"),
             "search": lambda: page.fill("#search", "wedding"),
         }

@@ -65,7 +65,7 @@ def test_the_report_shows_the_frames_and_what_is_inside_the_models(trained, brow
         assert page.locator(".box").count() > 0
         assert page.locator(".matrix tbody tr").count() == 5
         assert page.locator(".words canvas").count() > 0
-        assert page.locator("#training img").count() == len(RUNS)
+        assert page.locator("#training svg").count() > len(RUNS)
 
 
 def test_a_second_repro_runs_nothing(trained):

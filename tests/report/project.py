@@ -1,11 +1,16 @@
-"""What the stages before the report leave in a project, made up."""
+"""What the stages before the report leave in a project, made up or from real data."""
 
+import csv
 import json
+from dataclasses import replace
 
 from tests.builders import smooth_picture, write_lines
 from vstory.core.boxes import Box
 from vstory.core.files import hash_file
+from vstory.corpus.formats import read_listing
+from vstory.corpus.inspection import inspect
 from vstory.corpus.records import Appearances, Character, Image, Person, Sequence, Story
+from vstory.corpus.settings import CorpusSettings
 from vstory.corpus.stored import Corpus
 from vstory.metrics.settings import ScoreSettings
 from vstory.pipeline import paths, scoring
@@ -47,23 +52,70 @@ def make_corpus(root, shown, names=("Tom", "Ann"), source="synthetic"):
     return Corpus(images, sequences, stories)
 
 
-def write_report(root, corpus, runs, insights=None, panels=(), tracks=None, **score):
-    """In the working directory. `runs` is {run: {sequence: passages}}."""
+def real_vwp(folder, authors, with_ids, others=18):
+    """Some real sequences as a test split, with stories as written, and a run for each author."""
+    corpus = inspect(folder, read_listing(folder)[1], CorpusSettings()).usable
+    with (folder / "vwp.csv").open(encoding="utf-8") as file:
+        written = {
+            row["story_id"]: row["sep_story"].split("[SENT]") for row in csv.DictReader(file)
+        }
+    lengths = {each.id: len(each.images) for each in corpus.sequences}
+    runs = {author: {} for author in authors}
+    for line in map(json.loads, (folder / "stories.jsonl").read_text("utf-8").splitlines()):
+        key = str(line["story_id"])
+        if line["author"] in runs and len(line["segments"]) == lengths.get(key):
+            runs[line["author"]].setdefault(key, line["segments"])
+    *tested, trained = [s for s in corpus.sequences if all(s.id in run for run in runs.values())]
+    tested = [s for n, s in enumerate(tested) if n < others or s.id in with_ids]
+    sequences = [s.model_copy(update={"split": "test"}) for s in tested]
+    sequences.append(trained.model_copy(update={"split": "train"}))
+    stories = [
+        Story(id=s.id, sequence=s.id, passages=[p.strip() for p in written[s.id][: len(s.images)]])
+        for s in sequences
+    ]
+    runs = {name: {s.id: run[s.id] for s in tested} for name, run in runs.items()}
+    return replace(corpus, sequences=sequences, stories=stories), runs
+
+
+def falling(run):
+    """A synthetic training: its training losses, and its validations."""
+    points = [Point(n, "story", {"loss": 1 / n}, {"loss": 2 / n}) for n in (1, 2)]
+    return points, points
+
+
+def write_report(
+    root,
+    corpus,
+    runs,
+    insights=None,
+    panels=(),
+    tracks=None,
+    *,
+    training=falling,
+    xent=None,
+    about=None,
+    **score,
+):
+    """In the working directory. `runs` is {run: {sequence: passages, or one text}}."""
     corpus.write(paths.CORPUS)
-    write_thumbnails(paths.THUMBNAILS, root, corpus.images)
+    tested = corpus.sequences_in("test")
+    frames = {image for each in tested for image in each.images}
+    images = [image for image in corpus.images if image.id in frames]
+    write_thumbnails(paths.THUMBNAILS, root, images, [c for s in tested for c in s.characters])
     settings, scores = ScoreSettings(**score), {}
     for run, stories in runs.items():
-        paths.stories(run, 0).parent.mkdir(parents=True, exist_ok=True)
-        write_lines(paths.stories(run, 0), ({"id": k, "passages": v} for k, v in stories.items()))
-        scores[run] = [scoring.score_run(run, paths.stories(run, 0), corpus, settings, tracks)]
+        (file := paths.stories(run, 0)).parent.mkdir(parents=True, exist_ok=True)
+        write_lines(file, ({"id": k, "passages": v} for k, v in stories.items()))
+        own = (xent or {}).get(run)
+        scores[run] = [scoring.score_run(run, file, corpus, settings, tracks, xent=own)]
         if run == "cast":
             scores[run] = [scoring.without_tracked_cm(run, scores[run][0])]
-        points = [Point(n, "story", {"loss": 1 / n}, {"loss": 2 / n}) for n in (1, 2)]
-        for path in (paths.curves(run, 0), paths.steps(run, 0)):
-            write_curves(path, points)
-        write_insight(paths.insight(run, 0), (insights or {}).get(run))
+        if curves := training(run):
+            write_curves(paths.steps(run, 0), curves[0])
+            write_curves(paths.curves(run, 0), curves[1])
+            write_insight(paths.insight(run, 0), (insights or {}).get(run))
     results = write_results(
         paths.RESULTS, scores, scoring.score_controls(corpus, settings, tracks), 200
     )
-    write_report_page(results, scores, [0], list(panels), tracks)
+    write_report_page(results, scores, [0], list(panels), tracks, **(about or {}))
     return paths.PAGE.absolute(), json.loads((paths.RESULTS / "scores.json").read_text())

@@ -6,12 +6,17 @@ from pathlib import Path
 import pytest
 
 from tests.browser import LAPTOP, PHONE, fits_its_width, opened
+from tests.builders import smooth_picture
 from tests.report.project import make_corpus, write_report
 from vstory.corpus.appearances import write_appearances
-from vstory.pipeline import paths, scoring
+from vstory.metrics.predictions import Entry
+from vstory.pipeline import paths, reporting, scoring
 from vstory.report.insights import Insight
+from vstory.report.page import writing
 from vstory.report.panels import Panel, write_panels
-from vstory.report.thumbnails import longest_edge
+from vstory.report.story_page import story_page
+from vstory.report.tables import MARK
+from vstory.training.curves import Point
 
 SHOWN = dict.fromkeys("abc", ("0", "01", "1"))
 RIGHT = ["[male0] woke .", "he met [female0] .", "she left ."]
@@ -51,15 +56,15 @@ def test_the_table_has_intervals_tests_controls_and_its_signature(browser, repor
     with opened(browser, path) as page:
         assert "Synthetic data" in page.inner_text("header")
         assert page.inner_text("#signature") == scores["signature"]
-        assert page.locator("#scores tbody th").all_inner_texts() == list(scores["systems"])
+        assert page.locator("#scores .name").all_inner_texts() == list(scores["systems"])
         page.select_option("#baseline", label="second")
         column = page.locator("#scores thead th").all_inner_texts().index("CM‡") - 1
         cell = page.locator("#scores .run").first.locator("td").nth(column)
-        value, interval, test = cell.inner_text().split("\n")
-        assert value == f"{cm['value']:.1f}*"
+        value, interval, difference, p = cell.inner_text().split("\n")
+        assert value == f"{cm['value']:.2f}{MARK}"
         assert interval == f"{cm['low']:.1f}\N{EN DASH}{cm['high']:.1f}"
-        assert test == f"{-gap['value']:+.1f}, p = {gap['p']:.3f}".replace(" 0.", " .")
-        assert page.locator("#training img").count() == 2
+        assert difference == f"{-gap['value']:+.2f}"
+        assert p == f"p = {gap['p']:.3f}".replace(" 0.", " .")
         assert "body\t1.5" in page.inner_text("#analyses")
 
 
@@ -87,8 +92,8 @@ def test_mentions_have_their_characters_colour_and_errors_are_marked(browser, re
 
     with opened(browser, report[0]) as page:
         assert marks(0, 2, 0) == [("she", "mention")]
-        assert marks(0, 2, 1) == [("he", "mention error"), ("no Ann", "missing")]
-        assert marks(2, 2, 1) == [("she", "mention"), ("[male1]", "mention invented error")]
+        assert marks(0, 2, 1) == [("he", "mention absent"), ("no Ann", "missing")]
+        assert marks(2, 2, 1) == [("she", "mention"), ("[male1]", "mention invented")]
         both = page.locator(".column").nth(1)
         boxes = [
             b.evaluate("e => e.style.getPropertyValue('--colour')")
@@ -103,7 +108,9 @@ def test_mentions_have_their_characters_colour_and_errors_are_marked(browser, re
             page.eval_on_selector_all("#list img", "all => all.map(i => i.naturalWidth)")
             == [96] * 9
         )
-        cms = [float(text) for text in page.locator(".totals b:first-of-type").all_inner_texts()]
+        cms = [
+            float(text) for text in page.locator(".totals span:first-of-type b").all_inner_texts()
+        ]
         assert sum(cms) / 3 == pytest.approx(report[1]["systems"]["first"]["cm"]["value"], abs=0.5)
 
 
@@ -132,7 +139,10 @@ def test_without_labels_stories_sort_by_a_text_metric(browser, tmp_path, group):
     runs = {"only": {"a": ["it was day a ."] * 3, "b": RIGHT, "c": SILENT}}
     path, _ = write_report(tmp_path, make_corpus(tmp_path, SHOWN, source=None), runs, group=group)
     with opened(browser, path) as page:
-        assert page.locator("#synthetic, #list .error, #list .missing, .box").count() == 0
+        assert (
+            page.locator("#synthetic, #list .absent, #list .invented, #list .missing, .box").count()
+            == 0
+        )
         assert page.locator("#list .mention").count() == 4
         page.select_option("#sort", "worst")
         page.select_option("#metric", "rouge_l")
@@ -147,32 +157,132 @@ def test_markup_and_formulas_stay_text(browser, tmp_path):
     corpus = make_corpus(tmp_path, {markup: ("0", "1"), "b": ("0", "1")}, (markup, formula), markup)
     write_panels(paths.PROBE_PANEL, [Panel(markup, [markup], [[markup]], [markup])])
     runs = {formula: dict.fromkeys((markup, "b"), (markup, formula))}
-    path, _ = write_report(tmp_path, corpus, runs, panels=[paths.PROBE_PANEL])
+    about = {"data_set": markup, "commit": markup, "settings": {formula: {markup: markup}}}
+    path, _ = write_report(tmp_path, corpus, runs, panels=[paths.PROBE_PANEL], about=about)
     with opened(browser, path) as page:
         assert page.evaluate("window.ran") is None
-        assert page.locator("main script, main b:not(.totals b), img[src=x]").count() == 0
-        for part in (".passage", ".character", "#list h3", "summary", "#analyses td"):
+        assert page.locator("main script, main b:not(.totals b, .intro b), img[src=x]").count() == 0
+        for part in (
+            ".passage",
+            ".character",
+            "#list h3",
+            "#analyses summary",
+            "#analyses td",
+            "#origin",
+            "#settings td",
+        ):
             assert markup in page.locator(part).first.text_content()
-        assert page.locator("#scores tbody th").first.inner_text() == formula
+        assert page.locator("#scores .name").first.inner_text() == formula
     rows = csv.DictReader(Path("results/table.csv").read_text().split("\n"))
     assert next(rows)["system"] == f"'{formula}"
     assert r"=cmd()\_\&\%\textless{}b\textgreater{} &" in Path("results/table.tex").read_text()
 
 
-def test_many_sequences_are_shown_a_page_at_a_time(browser, tmp_path):
-    shown = {f"s{n:02}": ("0", "01", "1") for n in range(20)}
-    path, _ = write_report(
-        tmp_path, make_corpus(tmp_path, shown), {"r": dict.fromkeys(shown, RIGHT)}
-    )
+def test_a_long_page_zips_its_data(browser, tmp_path, monkeypatch):
+    monkeypatch.setattr(writing, "_MOST_UNZIPPED", 100)
+    runs = {"only": dict.fromkeys(SHOWN, ("Zoë woke.", *RIGHT[1:]))}
+    path, _ = write_report(tmp_path, make_corpus(tmp_path, SHOWN), runs)
+    assert "woke" not in path.read_text("utf-8")
     with opened(browser, path) as page:
-        assert (page.locator("article").count(), page.is_disabled("#previous")) == (8, True)
-        page.click("#next")
-        page.click("#next")
-        assert (listed(page), page.is_disabled("#next")) == ("s16s17s18s19", True)
+        assert page.inner_text("#list .text") == "Zoë woke."
 
 
-def test_thumbnails_shrink_as_they_grow_many():
-    assert [longest_edge(n) for n in (0, 1500, 6000, 25000)] == [560, 560, 280, 160]
+def test_a_fall_in_validation_loss_fills_its_chart_and_the_kept_step_is_named(browser, tmp_path):
+    """The first phase has no text, and the first training loss is far above the rest."""
+
+    def training(run):
+        validations = [Point(10, "images", {"loss": 1}, {"loss": 0.1, "coherence": 0.1})]
+        for step, xent in ((20, 2.5), (30, 1.7), (40, 1.8)):
+            losses = {"loss": xent + 1 / step, "xent": xent, "coherence": 1 / step}
+            validations.append(Point(step, "story", losses, losses))
+        return [Point(11, "story", {"loss": 30, "xent": 30}, {}), *validations], validations
+
+    path, _ = write_report(tmp_path, make_corpus(tmp_path, SHOWN), RUNS, training=training)
+    with opened(browser, path) as page:
+        cells = page.locator("#training tbody tr").first.locator("td").all_inner_texts()
+        assert cells == ["0", "cross-entropy", "2.500", "1.700", "1.800", "-32.0%", "30 of 40"]
+        overlaid = page.locator("figure", has_text="All runs: validation cross-entropy")
+        assert overlaid.locator(".character").all_inner_texts() == ["first", "second"]
+        chart = page.locator("figure", has_text="first: cross-entropy").locator("svg")
+        high, low = (chart.get_by_text(text).bounding_box()["y"] for text in ("2.500", "1.700"))
+        assert low - high > chart.bounding_box()["height"] / 2
+
+
+def test_settings_show_where_runs_differ(browser, tmp_path):
+    settings = {
+        "first": {"gpt": {"layers": 2, "model": "gpt2"}, "stores": ["global"]},
+        "second": {"gpt": {"layers": None, "model": "gpt2"}},
+    }
+    about = {"settings": settings, "data_set": "films", "commit": "abc1234"}
+    path, _ = write_report(tmp_path, make_corpus(tmp_path, SHOWN), RUNS, about=about)
+    with opened(browser, path) as page:
+        rows = page.locator("#settings tbody tr").all_inner_texts()
+        assert rows == ["gpt.layers\t2\tnull", "gpt.model\tgpt2\tgpt2", 'stores\t["global"]\t']
+        assert page.locator(".differs th").all_inner_texts() == ["gpt.layers"]
+        assert all(text in page.inner_text("header") for text in ("films", "abc1234"))
+
+
+def test_uncut_predictions_are_shown_whole_and_need_no_training(browser, tmp_path, monkeypatch):
+    uncut = [Entry("a", "Tom woke. He met Ann.", None, "theirs.json")]
+    monkeypatch.setattr(reporting, "read_entries", lambda path: uncut)
+    corpus, runs = make_corpus(tmp_path, SHOWN), {"theirs": RUNS["first"]}
+    path, _ = write_report(tmp_path, corpus, runs, training=lambda run: None)
+    with opened(browser, path) as page:
+        whole = page.locator("article > .passage")
+        assert whole.locator(".text").inner_text() == "Tom woke. He met Ann."
+        assert whole.locator(".absent, .invented, .missing").count() == 0
+        assert page.locator("nav a").all_inner_texts() == ["Scores", "Stories"]
+
+
+RIGHT_TO_LEFT = "דן הלך הביתה."
+LONG_WORD = "Donaudampfschiff" * 10
+
+
+def runs_right_to_left(element):
+    return element.evaluate("e => getComputedStyle(e).direction") == "rtl"
+
+
+def test_text_keeps_its_direction_and_a_long_word_breaks_no_layout(browser, tmp_path):
+    corpus = make_corpus(tmp_path, {LONG_WORD: ("0", "1"), "b": ("0", "1")}, (LONG_WORD, "דן"))
+    stories = dict.fromkeys((LONG_WORD, "b"), (LONG_WORD, RIGHT_TO_LEFT))
+    runs = {LONG_WORD: stories, "other": stories}
+    path, _ = write_report(tmp_path, corpus, runs, about={"data_set": LONG_WORD})
+    with opened(browser, path, PHONE) as page:
+        assert fits_its_width(page)
+        assert page.locator("#scores tbody th").first.bounding_box()["width"] < PHONE["width"] / 2
+        texts = page.locator("article").first.locator(".passage:nth-child(2) .text").all()
+        assert list(map(runs_right_to_left, texts)) == [False, True]
+
+
+def test_so_does_the_page_of_one_story(browser, tmp_path):
+    path = tmp_path / "story.html"
+    path.write_text(story_page([smooth_picture()] * 2, [LONG_WORD, RIGHT_TO_LEFT], "m"), "utf-8")
+    with opened(browser, path, PHONE) as page:
+        assert fits_its_width(page)
+        assert list(map(runs_right_to_left, page.locator("figcaption").all())) == [False, True]
+
+
+def test_search_finds_text_as_written_and_as_tokenised(browser, tmp_path):
+    found = {
+        "didn't": ["did n't", "DIDN\u2019T"],
+        "did n\u2019t": ["did n't", "DIDN\u2019T"],
+        "friday night.": ["friday night .", "Friday night."],
+        '"wait, ': ['" wait ,', "\u201cWait,"],
+        "caf\u00e9": ["caf\u00e9", "cafe\u0301"],
+        "हिंदी": ["हिंदी"],
+        "to me": [],
+    }
+    stories = {
+        "a": ["it did n't rain on friday night .", '" wait , " said a caf\u00e9', "a tome ."],
+        "b": ["It DIDN\u2019T on Friday night.", "\u201cWait,\u201d said a cafe\u0301", "हिंदी"],
+        "c": SILENT,
+    }
+    path, _ = write_report(tmp_path, make_corpus(tmp_path, SHOWN), {"only": stories})
+    with opened(browser, path) as page:
+        for query, hits in found.items():
+            page.fill("#search", query)
+            assert page.locator("mark").all_inner_texts() == hits
+            assert len(listed(page)) == len(hits)
 
 
 def test_a_run_that_was_given_the_tracks_gets_no_cm_against_them(browser, tmp_path):
@@ -181,4 +291,4 @@ def test_a_run_that_was_given_the_tracks_gets_no_cm_against_them(browser, tmp_pa
     runs = {"first": RUNS["first"], "cast": RUNS["second"]}
     corpus = make_corpus(tmp_path, SHOWN, source=None)
     with opened(browser, write_report(tmp_path, corpus, runs, tracks=paths.TRACKS)[0]) as page:
-        assert page.locator(".totals").first.inner_text() == "CM tracked: first 100"
+        assert page.locator(".totals").first.inner_text() == "CM tracked‡: first 100.00"

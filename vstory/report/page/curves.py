@@ -1,67 +1,144 @@
-"""Training curves, as SVG."""
+"""Training curves: charts in SVG, and a table of their values."""
 
 import csv
 import io
+import re
 from dataclasses import dataclass
 from itertools import cycle
 from pathlib import Path
 
+from markupsafe import Markup
 from matplotlib import rc_context
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
 from vstory.core.reading import read_text
-from vstory.report.colours import CHARACTERS
-from vstory.report.embedding import data_url
+from vstory.report.colours import RUNS
 
-Curve = list[dict[str, str]]
+Rows = list[dict[str, str]]
 
+_INK = "#010203"  # stands for the page's text colour, which follows the theme
 _STYLE = {
     "svg.hashsalt": "vstory",  # else its ids are random, and DVC sees a new page
+    "svg.fonttype": "none",
     "font.size": 9,
-    "text.parse_math": False,
     "axes.spines.top": False,
     "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    "axes.grid": True,
+    "axes.grid.axis": "y",
+    "grid.alpha": 0.15,
+    **dict.fromkeys(("text.color", "axes.labelcolor", "axes.edgecolor", "grid.color"), _INK),
+    **dict.fromkeys(("xtick.color", "ytick.color"), _INK),
 }
+_NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
 _TITLES = {"xent": "cross-entropy"}
 
 
 @dataclass(frozen=True)
-class Training:
-    steps: Curve  # the training losses, closely spaced
-    validations: Curve
+class Curve:
+    """One part of the loss of one training, by step."""
+
+    run: str
+    seed: int
+    part: str
+    train: dict[int, float]
+    val: dict[int, float]
+    kept: int  # the step of the checkpoint that was kept
+    last: int
 
 
-def read_curve(path: Path) -> Curve:
-    return list(csv.DictReader(io.StringIO(read_text(path))))
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    runs: list[str]
+    svg: Markup
 
 
-def draw_training(seeds: list[Training]) -> str | None:
-    """A colour per part of the loss, and a line per seed. None for a run that is not trained."""
-    rows = [row for seed in seeds for row in seed.validations]
-    names = {name.removeprefix("val_") for row in rows for name in row if name.startswith("val_")}
+def read_curves(run: str, seed: int, steps: Path, validations: Path) -> list[Curve]:
+    """A curve per part of the loss, the deciding one first. A run that isn't trained has none."""
+    rows, close_rows = _read(validations), _read(steps)
     if not rows:
-        return None
+        return []
+    parts = [name.removeprefix("val_") for name in rows[0] if name.startswith("val_")]
+    parts = sorted(set(parts) - {"loss"}, key=lambda part: (part != "xent", part)) or ["loss"]
+    last_phase = [row for row in rows if row["phase"] == rows[-1]["phase"]]
+    kept = min(last_phase, key=lambda row: float(row.get("val_xent") or row["val_loss"]))
+    ends = int(kept["step"]), int(rows[-1]["step"])
+    return [
+        Curve(run, seed, _TITLES.get(part, part), _column(close_rows, f"train_{part}"), val, *ends)
+        for part in parts
+        if (val := _column(rows, f"val_{part}"))
+    ]
+
+
+def _read(path: Path) -> Rows:
+    return list(csv.DictReader(io.StringIO(read_text(path)))) if path.exists() else []
+
+
+def _column(rows: Rows, name: str) -> dict[int, float]:
+    return {int(row["step"]): float(row[name]) for row in rows if row.get(name)}
+
+
+def run_colours(curves: list[Curve]) -> dict[str, str]:
+    return dict(zip(dict.fromkeys(curve.run for curve in curves), cycle(RUNS)))
+
+
+def draw_charts(curves: list[Curve]) -> list[Chart]:
+    """Each part that several runs have, overlaid; then each run's parts, on their own scales."""
+    by_part: dict[str, list[Curve]] = {}
+    by_run: dict[str, list[Curve]] = {}
+    for curve in curves:
+        by_part.setdefault(f"All runs: validation {curve.part}", []).append(curve)
+        by_run.setdefault(f"{curve.run}: {curve.part}", []).append(curve)
+    overlaid = {title: own for title, own in by_part.items() if len({c.run for c in own}) > 1}
+    colours = run_colours(curves)
+    return [
+        Chart(title, list(run_colours(own)), _chart(own, colours, in_detail=title in by_run))
+        for title, own in (overlaid | by_run).items()
+    ]
+
+
+def _chart(curves: list[Curve], colours: dict[str, str], in_detail: bool) -> Markup:
     with rc_context(_STYLE):  # type: ignore[arg-type]
         figure = Figure((4.2, 2.7), layout="constrained")
         axes = figure.subplots()
-        parts = sorted(names - {"loss"}, key=lambda name: (name != "xent", name)) or ["loss"]
-        for part, colour in zip(parts, cycle(CHARACTERS[5::-2])):
-            for place, seed in enumerate(seeds):
-                label = None if place else _TITLES.get(part, part)
-                _plot(axes, seed.steps, f"train_{part}", color=colour, linewidth=1.2, label=label)
-                dots = {"marker": "o", "markersize": 5, "markeredgecolor": "white", "linestyle": ""}
-                _plot(axes, seed.validations, f"val_{part}", color=colour, **dots)
-        axes.set(xlabel="step", ylabel="loss", xlim=(0, None), ylim=(0, None))
+        for curve in curves:
+            _plot(axes, curve, colours[curve.run], in_detail)
+        if in_detail:
+            _label(axes, curves[0])
+        axes.set(xlabel="step", xlim=(0, 1.08 * max(curve.last for curve in curves)))
+        axes.set_ylim(_limits(curves, in_detail))
         axes.xaxis.set_major_locator(MaxNLocator(5, integer=True))
-        axes.grid(axis="y", color="#e6e6e6")
-        axes.legend(frameon=False)
-        file = io.BytesIO()
-        figure.savefig(file, format="svg", metadata={"Date": None, "Creator": None})
-    return data_url(file.getvalue(), "image/svg+xml")
+        file = io.StringIO()
+        figure.savefig(file, format="svg", transparent=True, metadata=_NO_METADATA)
+    svg = re.sub("<style.*?</style>", "", file.getvalue())  # it would apply to the whole page
+    return Markup(svg[svg.index("<svg") :].replace(_INK, "currentColor"))
 
 
-def _plot(axes: Axes, curve: Curve, column: str, **style: object) -> None:
-    rows = [row for row in curve if row.get(column)]
-    axes.plot([int(r["step"]) for r in rows], [float(r[column]) for r in rows], **style)  # type: ignore[arg-type]
+def _plot(axes: Axes, curve: Curve, colour: str, in_detail: bool) -> None:
+    if in_detail:
+        axes.plot(list(curve.train), list(curve.train.values()), color=colour, lw=1, alpha=0.55)
+    axes.plot(list(curve.val), list(curve.val.values()), "o-", color=colour, lw=1.8, ms=3.5)
+    if curve.kept in curve.val:
+        axes.plot(curve.kept, curve.val[curve.kept], "*", color=colour, ms=13, mec=_INK, zorder=3)
+
+
+def _label(axes: Axes, curve: Curve) -> None:
+    for step in sorted({min(curve.val), curve.kept} & curve.val.keys()):
+        value = curve.val[step]
+        axes.annotate(
+            f"{value:.3f}", (step, value), (0, 9), textcoords="offset points", ha="center"
+        )
+
+
+def _limits(curves: list[Curve], in_detail: bool) -> tuple[float, float]:
+    """Fit the validation losses, which the far higher first training steps would flatten."""
+    values = [value for curve in curves for value in curve.val.values()]
+    for curve in curves if in_detail else ():
+        start = min(*curve.val, curve.last / 2)
+        values += [value for step, value in curve.train.items() if step >= start]
+    low, high = min(values), max(values)
+    span = high - low or abs(high) or 1
+    return low - 0.1 * span, high + 0.2 * span

@@ -1,9 +1,17 @@
 // What the parts of the page share. Text only ever enters as text nodes, never as HTML.
 const byId = (id) => document.getElementById(id);
-const data = JSON.parse(byId("data").textContent);
+const pictures = JSON.parse(byId("pictures").textContent);
+const stored = JSON.parse(byId("data").textContent);
+const data = typeof stored === "string" ? await unzipped(stored) : stored;
 const colourOf = (character) => data.colours[character % data.colours.length];
 const percent = (part, whole) => `${(100 * part) / whole}%`;
-const TALLEST_FRAME = 300;
+const textOf = (piece) => (typeof piece === "string" ? piece : piece[0]);
+
+function unzipped(base64) {
+  const letters = atob(base64);
+  const bytes = new Uint8Array(letters.length).map((_, place) => letters.charCodeAt(place));
+  return new Response(new Response(bytes).body.pipeThrough(new DecompressionStream("gzip"))).json();
+}
 
 function make(tag, className, ...children) {
   const element = document.createElement(tag);
@@ -17,20 +25,12 @@ function coloured(element, character) {
   return element;
 }
 
-function picture(frame) {
-  return Object.assign(new Image(), { src: byId(frame.picture).textContent, alt: "" });
+function picture(number) {
+  return Object.assign(new Image(), { src: pictures[number], alt: "" });
 }
 
 function framed(frame, ...overlays) {
-  const [width, height] = frame.size;
-  const element = make("div", "frame", picture(frame), ...overlays);
-  element.style.aspectRatio = `${width} / ${height}`;
-  element.style.width = `min(100%, ${(TALLEST_FRAME * width) / height}px)`;
+  const element = make("span", "frame", picture(frame.picture), ...overlays);
+  element.style.setProperty("--shape", frame.size[0] / frame.size[1]);
   return element;
 }
-
-byId("baseline")?.addEventListener("change", ({ target }) => {
-  for (const test of document.querySelectorAll("[data-against]")) {
-    test.hidden = test.dataset.against !== target.value;
-  }
-});

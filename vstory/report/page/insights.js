@@ -1,6 +1,6 @@
 // One sequence inside each model: the coherence loss's similarities, and the LSTM's attention.
 function crop(frame, [left, top, right, bottom]) {
-  const image = picture(frame);
+  const image = picture(frame.picture);
   Object.assign(image.style, {
     left: percent(-left, right - left),
     top: percent(-top, bottom - top),
@@ -18,15 +18,13 @@ function similarityMatrix({ similarities, persons }, frames) {
     const shade = Math.max(0, (value - low) / (high - low || 1));
     const element = make("td", "", value.toFixed(Math.abs(high) < 10 ? 3 : 0));
     element.style.background = `color-mix(in srgb, #0b4a8f ${100 * shade}%, #f2f7fc)`;
-    element.style.color = shade > 0.55 ? "white" : "";
+    element.style.color = shade > 0.55 ? "white" : "black";
     return element;
   };
   const heads = persons.map(([n, edges]) => make("th", "", crop(frames[n], edges), `frame ${n + 1}`));
-  const rows = similarities.map((row, place) => {
-    const frame = framed(frames[place]);
-    frame.style.width = "";
-    return make("tr", "", make("th", "", frame), ...row.map(cell));
-  });
+  const rows = similarities.map((row, place) =>
+    make("tr", "", make("th", "", framed(frames[place])), ...row.map(cell)),
+  );
   const head = make("thead", "", make("tr", "", make("th", ""), ...heads));
   return [
     make(

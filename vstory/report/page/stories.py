@@ -12,57 +12,56 @@ from vstory.report.page.marking import mark_story
 
 REFERENCE = "data set's story"  # no run can have this name
 
-_METRICS = {
-    "cm": "CM",
-    "cm_tracked": "CM tracked",
-    "meteor": "METEOR",
-    "cider": "CIDEr",
-    "rouge_l": "ROUGE-L",
-}
-
 
 @dataclass(frozen=True)
-class Told:
-    passages: list[str]
+class ScoredStory:
+    passages: tuple[str, ...]  # just one, if the story isn't cut into passages
     scores: Mapping[str, float]
 
 
 def browser_data(
-    corpus: Corpus, sequences: list[Sequence], runs: dict[str, dict[str, Told]]
+    corpus: Corpus,
+    sequences: list[Sequence],
+    runs: dict[str, dict[str, ScoredStory]],
+    pictures: Mapping[str, int],
 ) -> dict[str, Any]:
-    """`sequences` carry the labels or the tracks that mentions are held against."""
-    references = {s.sequence: Told(list(s.passages), {}) for s in reversed(corpus.stories)}
+    """Build what the page's scripts read.
+
+    `sequences` carry the labels or the tracks that mentions are checked against. `pictures` gives
+    each thumbnail's place in the page, by its hash.
+    """
+    references = {s.sequence: ScoredStory(s.passages, {}) for s in reversed(corpus.stories)}
     systems = runs | {REFERENCE: references}
     images = {image.id: image for image in corpus.images}
-    entries = [
-        _entry(each, images, [told.get(each.id) for told in systems.values()]) for each in sequences
-    ]
-    scored = {
-        m for entry in entries for story in entry["stories"] if story for m in story["scores"]
-    }
     sources = sorted({each.appearances.source for each in sequences if each.appearances})
     return {
         "systems": list(systems),
-        "metrics": {metric: heading for metric, heading in _METRICS.items() if metric in scored},
         "labels": sources,
         "synthetic": SYNTHETIC in sources,
-        "sequences": entries,
+        "sequences": [
+            _entry(each, images, pictures, [stories.get(each.id) for stories in systems.values()])
+            for each in sequences
+        ],
     }
 
 
-def picture_id(image_hash: str) -> str:
-    return f"p{image_hash[:16]}"
-
-
-def _entry(sequence: Sequence, images: dict[str, Image], told: list[Told | None]) -> dict[str, Any]:
+def _entry(
+    sequence: Sequence,
+    images: dict[str, Image],
+    pictures: Mapping[str, int],
+    stories: list[ScoredStory | None],
+) -> dict[str, Any]:
+    """The cast is those who are shown, in the order of CM's columns, then the others listed."""
     shown = sequence.shown() or []
-    cast = everyone(shown)
-    names = {character.id: character.name for character in sequence.characters}
+    listed = {character.id: character for character in sequence.characters}
+    cast = list(dict.fromkeys([*everyone(shown), *listed]))
+    names = [listed[each].name if each in listed else None for each in cast]
+    portraits = {key: pictures.get(each.portrait_hash or "") for key, each in listed.items()}
     frames: list[dict[str, Any]] = [
-        {"picture": picture_id(images[i].hash), "size": [images[i].width, images[i].height]}
+        {"picture": pictures[images[i].hash], "size": [images[i].width, images[i].height]}
         for i in sequence.images
     ]
-    people = sequence.appearances.people if sequence.appearances else ()
+    people = sequence.appearances.people if sequence.appearances and any(shown) else ()
     for frame, here, persons in zip(frames, shown, people, strict=False):
         frame["shown"] = sorted(map(cast.index, here))
         frame["boxes"] = [
@@ -70,18 +69,25 @@ def _entry(sequence: Sequence, images: dict[str, Image], told: list[Told | None]
             for person in persons
             if person.box and person.main and person.character in here
         ]
-    matrix, stories = shown_matrix(sequence), list[dict[str, Any] | None]()
-    for story in told:
-        if story is None:
-            stories.append(None)
-            continue
-        marked = mark_story(story.passages, list(names.values()), matrix)
-        scores = {m: round(story.scores[m], 1) for m in _METRICS if m in story.scores}
-        stories.append({"passages": marked, "scores": scores})
     return {
         "id": sequence.id,
         "source": sequence.source,
-        "cast": [names.get(character, character) for character in cast],
+        "cast": [name or each for name, each in zip(names, cast, strict=True)],
+        "portraits": [portraits.get(each) for each in cast],
         "frames": frames,
-        "stories": stories,
+        "stories": [story and _story(story, sequence, names) for story in stories],
+    }
+
+
+def _story(story: ScoredStory, sequence: Sequence, names: list[str | None]) -> dict[str, Any]:
+    """As in CM, a story is aligned if it has a passage for each image, or each labelled one."""
+    shown = shown_matrix(sequence)
+    passages = story.passages if any(story.passages) else ("",) * len(sequence.images)
+    aligned = len(passages) in (len(sequence.images), len(sequence.shown() or ()))
+    marked = mark_story(passages, names, shown if aligned else None)
+    return {
+        "passages": marked.passages,
+        "aligned": aligned,
+        "againstNames": marked.against_names,
+        "scores": {metric: round(value, 3) for metric, value in story.scores.items()},
     }

@@ -1,0 +1,256 @@
+"""The report in a browser, on real VWP frames and stories."""
+
+from contextlib import chdir
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import pytest
+
+from tests.browser import LAPTOP, PHONE, fits_its_width, opened
+from tests.report.project import real_vwp, write_report
+from vstory.corpus.stored import Corpus
+from vstory.metrics.settings import ScoreSettings
+from vstory.pipeline import paths, scoring
+from vstory.text.normalise import normalise
+
+REFERENCE = "data set's story"
+
+
+@dataclass
+class Made:
+    path: Path
+    scores: dict
+    corpus: Corpus
+    runs: dict
+    per_story: dict
+
+
+@pytest.fixture(scope="module")
+def vwp(real_data, tmp_path_factory):
+    """`tokenised` is GPT-4o's stories in lower case. The cross-entropies are synthetic."""
+    corpus, runs = real_vwp(real_data / "vwp", ("gpt4o", "llama4scout"), with_ids={"721", "7195"})
+    runs["tokenised"] = {key: list(map(normalise, own)) for key, own in runs["gpt4o"].items()}
+    xent = {
+        run: {"right": dict.fromkeys(runs[run], (nats, 10))}
+        for run, nats in (("gpt4o", 40), ("llama4scout", 30))
+    }
+    with pytest.MonkeyPatch.context() as patch, chdir(tmp_path_factory.mktemp("vwp")):
+        patch.setattr(scoring, "ALL", tuple(name for name in scoring.ALL if name != "meteor"))
+        path, scores = write_report(real_data / "vwp", corpus, runs, xent=xent)
+        per_story = {
+            run: scoring.score_run(run, paths.stories(run, 0), corpus, ScoreSettings()).per_story(
+                run
+            )
+            for run in ("gpt4o", "llama4scout")
+        }
+    return Made(path, scores, corpus, runs, per_story)
+
+
+def listed(page):
+    return page.locator("#list h3").all_inner_texts()
+
+
+def on_all_pages(page, read=listed):
+    found = read(page)
+    while page.is_visible("#next") and page.is_enabled("#next"):
+        page.click("#next")
+        found += read(page)
+    return found
+
+
+def go_to(page, view):
+    page.goto(f"{page.url.partition('#')[0]}#{view}")
+
+
+def passage(page, frame, system):
+    own = page.locator(".column").nth(frame).locator(".passage")
+    return own.filter(has=page.get_by_text(system, exact=True))
+
+
+def marks(element):
+    return {
+        each.inner_text(): each.get_attribute("class") for each in element.locator(".mention").all()
+    }
+
+
+def cell(page, run, heading):
+    headings = [text.split("\n")[0] for text in page.locator("#scores thead th").all_inner_texts()]
+    row = page.locator("#scores .run").filter(has=page.get_by_text(run, exact=True))
+    return row.locator("td").nth([h.startswith(heading) for h in headings].index(True) - 1)
+
+
+def view_of(page):
+    controls = "all => all.map(c => c.type === 'checkbox' ? c.checked : c.value)"
+    return (
+        page.eval_on_selector_all("input, select", controls),
+        page.inner_text("#scores table"),
+        page.inner_text("#list"),
+    )
+
+
+def test_after_back_the_cells_are_tested_against_the_baseline_in_the_menu(browser, vwp):
+    gap = vwp.scores["tests"]["tokenised"]["llama4scout"]["bleu_1"]["value"]
+    with opened(browser, vwp.path) as page:
+        page.select_option("#baseline", "llama4scout")
+        page.select_option("#baseline", "control_constant")
+        page.goto("about:blank")
+        page.go_back()
+        assert page.input_value("#baseline") == "control_constant"
+        assert set(page.locator(".run .against:visible").all_inner_texts()) == {
+            "against control_constant"
+        }
+        page.go_back()
+        assert page.input_value("#baseline") == "llama4scout"
+        assert (
+            cell(page, "tokenised", "B-1")
+            .locator(".test:visible")
+            .inner_text()
+            .startswith(f"{gap:+.2f}")
+        )
+
+
+def test_reload_back_and_a_colleague_get_the_same_view(browser, vwp):
+    with opened(browser, vwp.path) as page:
+        untouched = view_of(page)
+        page.select_option("#baseline", "tokenised")
+        page.locator("#search").press_sequentially("the ")
+        page.select_option("#sort", "worst")
+        page.select_option("#metric", "rouge_l")
+        page.get_by_label("llama4scout", exact=True).uncheck()
+        page.click("#next")
+        chosen = view_of(page)
+        page.click("nav >> text=Training")
+        assert view_of(page) == chosen != untouched
+        page.reload()
+        assert view_of(page) == chosen
+        with opened(browser, vwp.path) as other:
+            go_to(other, urlsplit(page.url).fragment)
+            assert view_of(other) == chosen
+        for _ in range(7):  # one step for each choice, and one for the typed word
+            page.go_back()
+        assert view_of(page) == untouched
+
+
+def test_a_sequence_has_a_link_and_a_stale_link_does_no_harm(browser, vwp):
+    with opened(browser, vwp.path) as page:
+        first_page = listed(page)
+        page.locator("#list h3 a").nth(3).click()
+        page.reload()
+        assert listed(page) == first_page[3:4]
+        page.click("#all")
+        assert listed(page) == first_page
+        go_to(page, "gone&baseline=gone&run=gone&metric=gone&hide=gone&page=-2&search=")
+        assert (listed(page), page.input_value("#baseline")) == (first_page, "gpt4o")
+
+
+def test_a_tie_goes_to_the_character_of_that_name(browser, vwp):
+    with opened(browser, vwp.path) as page:
+        go_to(page, "story=7195")
+        assert marks(passage(page, 0, "gpt4o"))["Jennifer"] == "mention"
+        assert marks(passage(page, 0, "tokenised"))["jennifer"] == "mention"
+
+
+def test_an_assignment_against_the_names_is_explained_and_they_is_no_error(browser, vwp):
+    with opened(browser, vwp.path) as page:
+        go_to(page, "story=721")
+        assert marks(passage(page, 0, REFERENCE))["They"] == "mention"
+        assert marks(passage(page, 3, REFERENCE))["Mila"] == "mention invented overruled"
+        assert "“Mila” with nobody" in page.locator(".names", has_text=REFERENCE).inner_text()
+
+
+def test_stories_stand_as_they_were_written(browser, vwp):
+    def texts(page):
+        return page.locator(".passage:nth-child(2) .text").all_text_contents()
+
+    with opened(browser, vwp.path) as page:
+        assert on_all_pages(page, texts) == [p for own in vwp.runs["gpt4o"].values() for p in own]
+
+
+def test_it_opens_on_the_first_run_as_baseline_and_knows_which_way_is_better(browser, vwp):
+    with opened(browser, vwp.path) as page:
+        names = page.locator(".against:visible").all_inner_texts()
+        assert names == ["the baseline", "against gpt4o", "against gpt4o"]
+        assert cell(page, "llama4scout", "CM").locator(".worse:visible").inner_text()[0] == "-"
+        assert cell(page, "llama4scout", "xent").locator(".better:visible").inner_text()[0] == "-"
+        assert cell(page, "llama4scout", "repeats").locator(".worse:visible").inner_text()[0] == "+"
+        terms = page.locator("#glossary dt").all_inner_texts()
+        columns = page.locator("#scores thead th").all_inner_texts()[1:]
+        assert {text.split("\n")[0] for text in columns} < set(terms)
+        for row in page.locator(".control .name").all_inner_texts():
+            assert any(row.startswith(term.removesuffix("RUN")) for term in terms)
+
+
+@pytest.mark.parametrize(("metric", "sign"), [("cm", 1), ("repetition", -1)])
+def test_wins_ties_and_losses_are_counted_and_can_be_read(browser, vwp, metric, sign):
+    ours, theirs = vwp.per_story.values()
+    gains = {
+        k: sign * round(v[metric] - theirs[k][metric], 6) for k, v in ours.items() if metric in v
+    }
+    wins, losses = ([k for k, gain in gains.items() if gain * way > 0] for way in (1, -1))
+    ties = len(gains) - len(wins) - len(losses)
+    with opened(browser, vwp.path) as page:
+        page.select_option("#metric", metric)
+        tally = f"gpt4o wins {len(wins)}, ties {ties} and loses {len(losses)}."
+        assert page.inner_text("#tally") == tally
+        page.select_option("#outcome", "losses")
+        page.select_option("#sort", "worst")
+        assert on_all_pages(page) == sorted(
+            losses, key=lambda key: sign * round(ours[key][metric], 6)
+        )
+
+
+def test_filters_by_score_and_by_error(browser, vwp):
+    cm = {key: round(own["cm"], 3) for key, own in vwp.per_story["gpt4o"].items() if "cm" in own}
+
+    def with_a_missing_mark(page):
+        marked = "article:has(.passage:nth-child(2) .missing) h3"
+        return page.locator(marked).all_inner_texts()
+
+    with opened(browser, vwp.path) as page:
+        expected = on_all_pages(page, with_a_missing_mark)
+        page.select_option("#errors", "missing")
+        assert on_all_pages(page) == expected
+        assert 0 < len(expected) < len(cm)
+        page.select_option("#errors", "")
+        page.locator("#min").press_sequentially("60.5")
+        page.fill("#max", "80")
+        assert on_all_pages(page) == [key for key, value in cm.items() if 60.5 <= value <= 80]
+
+
+def test_next_takes_the_focus_along_and_a_page_can_be_jumped_to(browser, vwp):
+    ids = list(vwp.runs["gpt4o"])
+    with opened(browser, vwp.path) as page:
+        assert (listed(page), page.is_disabled("#previous")) == (ids[:8], True)
+        page.press("#next", "Enter")
+        assert page.inner_text(":focus") == ids[8]
+        assert 0 < page.locator(":focus").bounding_box()["y"] < LAPTOP["height"] / 2
+        page.fill("#page", "99")
+        page.press("#page", "Enter")
+        assert (listed(page)[-1], page.is_disabled("#next")) == (ids[-1], True)
+
+
+def test_a_frame_is_enlarged_and_characters_have_portraits(browser, vwp):
+    with opened(browser, vwp.path) as page:
+        go_to(page, "story=7195")
+        assert page.locator("#list .character:has(img)").all_inner_texts() == ["Jennifer", "Gerard"]
+        small = page.locator(".frame").first.bounding_box()["width"]
+        page.locator(".zoom").first.click()
+        assert page.locator("dialog .frame").bounding_box()["width"] > 3 * small
+        page.keyboard.press("ArrowRight")
+        assert page.inner_text("dialog .text") == vwp.runs["gpt4o"]["7195"][1]
+        page.keyboard.press("Escape")
+        assert page.get_attribute(":focus", "aria-label") == "Enlarge frame 1"
+
+
+def test_it_fits_a_phone_and_follows_a_dark_theme(browser, vwp):
+    def brightness(selector, part):
+        colour = page.locator(selector).first.evaluate(f"e => getComputedStyle(e).{part}")
+        return sum(map(int, colour.removeprefix("rgb(").removesuffix(")").split(","))) / 3
+
+    with opened(browser, vwp.path, PHONE) as page:
+        assert fits_its_width(page)
+        assert brightness("article", "backgroundColor") > 200
+        page.emulate_media(color_scheme="dark")
+        assert brightness("article", "backgroundColor") < 60
+        assert min(brightness(".text", "color"), brightness("svg text", "fill")) > 200
