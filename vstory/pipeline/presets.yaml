@@ -42,31 +42,44 @@ sample-long:
     <<: *gpt
     train: {<<: *train, epochs: 0.65, validate_every: 0.22}
 
-vwp-small: &real
-  <<: *small
-  analyses: {}
-  corpus: &corpus {format: vwp, split: source, on_bad_image: skip, on_bad_story: skip}
-  detect: {shortest_edge: 320, longest_edge: 800, top_k: 5, min_score: 0.8}
-  faces: {}
-  track: {}
+# For real data on a CPU. The settings were chosen on the validation books.
+folder: &real
+  seeds: [0]
+  runs: [seq2seq]
+  corpus: {format: folder, split: source}
+  detect: {shortest_edge: 256, longest_edge: 640, top_k: 4, min_score: 0.8}
+  track: {faces: false}
+  swin: {model: facebook/dinov2-small, size: 168, batch_size: 16}
+  cnn: {model: timm/resnet18.a1_in1k}
+  bert: {model: distilbert/distilbert-base-uncased}
   gpt:
-    <<: *gpt
-    decoder_dropout: 0.1
-    train: {epochs: 8.0, batch_size: 4, learning_rate: 0.0003, warmup_steps: 5}
+    model: distilbert/distilgpt2
+    softmax_samples: 1000
+    context: sliding
+    image_on_tokens: true
+    encoder_dropout: 0.3
+    decoder_dropout: 0.0
+    train:
+      {epochs: 2.0, batch_size: 2, learning_rate: 0.00015, warmup_steps: 10, validate_every: 0.5,
+       patience: 2}
   lstm:
-    <<: *lstm
-    train: {epochs: 12.0, batch_size: 4, learning_rate: 0.003, decay: linear}
-  decode: {max_tokens: 40}
+    hidden: 256
+    attention: 64
+    dropout: 0.3
+    min_count: 2
+    train: {epochs: 4.0, batch_size: 4, learning_rate: 0.003, decay: linear, patience: 2}
+  vcl: {pretrain_extra: true}
+  decode: {max_tokens: 48, no_repeat_ngram: 3, repetition_penalty: 1.2}
+
+vwp-small:
+  <<: *real
+  runs: [seq2seq_obj, vcl, bert_hlstm]
+  corpus: &corpus {format: vwp, split: source, on_bad_image: skip, on_bad_story: skip}
 
 vist-small:
   <<: *real
+  runs: [seq2seq, bert_hlstm]
   corpus: {<<: *corpus, format: vist}
-
-folder:
-  <<: *real
-  runs: [seq2seq_obj, cast]
-  corpus: {format: folder, split: source}
-  track: {faces: false}
 
 vwp-paper:
   seeds: [0, 1, 2]
