@@ -1,8 +1,8 @@
 """How many of the sample's drawn figures the detector finds. Needs `dvc repro detect` first."""
 
+from vstory.core import paths
 from vstory.core.boxes import Box
 from vstory.corpus.stored import Corpus
-from vstory.pipeline import paths
 from vstory.store.reader import Store
 
 

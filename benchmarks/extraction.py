@@ -13,8 +13,8 @@ from benchmarks.timing import race
 from benchmarks.workload import DATA, FOLDER, SWIN, Workload
 from vstory.corpus.image_files import distinct
 from vstory.corpus.records import Image
-from vstory.pipeline.encoding import EncoderSettings, store_crops, store_images
-from vstory.pipeline.extraction import Extractor
+from vstory.features.encoding import EncoderSettings, store_crops, store_images
+from vstory.runtime.extraction import Extractor
 from vstory.store.reader import Store
 from vstory.vision.encoders import Encoder, GridEncoder, PooledEncoder
 

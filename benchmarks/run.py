@@ -13,7 +13,7 @@ from benchmarks import decoding, extraction, scale, scoring, training
 from benchmarks.workload import Workload
 from vstory.core.errors import InputError, command_line, suggest
 from vstory.core.files import write_json
-from vstory.core.hardware import Hardware
+from vstory.runtime.hardware import Hardware
 
 RESULTS = Path("benchmarks/results.json")
 CASES = {

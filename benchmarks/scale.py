@@ -17,11 +17,11 @@ from transformers import SwinConfig, SwinModel, ViTImageProcessor
 from benchmarks.generated import IMAGES, Generator
 from benchmarks.timing import timed
 from benchmarks.workload import FOLDER, Workload
+from vstory.core import paths
 from vstory.core.files import write_text
-from vstory.pipeline import paths
-from vstory.pipeline.params import parse_yaml
-from vstory.pipeline.presets import built_in_runs, use_preset
-from vstory.pipeline.yaml_editing import rewrite
+from vstory.core.params import parse_yaml
+from vstory.experiment.presets import built_in_runs, use_preset
+from vstory.experiment.yaml_editing import rewrite
 from vstory.report.insights import write_insight
 
 CHECKOUT = Path(__file__).parents[1]

@@ -16,8 +16,8 @@ from vstory.core.errors import command_line
 from vstory.core.reading import read_json_lines
 from vstory.corpus.appearances import People, write_appearances
 from vstory.corpus.tracks import SOURCE
+from vstory.features.cache import Preprocessing
 from vstory.metrics import score
-from vstory.pipeline.workshop import Preprocessing
 from vstory.vision.tracking.tracker import track
 
 VWP, TRACKS = DATA / "vwp", Path("data/benchmarks/tracks.json")

@@ -11,8 +11,8 @@ from vstory.corpus.formats import read_listing
 from vstory.corpus.records import Person, Sequence
 from vstory.corpus.sample.writer import write_sample
 from vstory.corpus.settings import SampleSettings
-from vstory.pipeline.album import Limits, gather
-from vstory.pipeline.workshop import Preprocessing, Workshop
+from vstory.features.cache import FeatureCache, Preprocessing
+from vstory.inference.image_sequence import Limits, gather
 from vstory.vision.assignment import match_boxes
 from vstory.vision.settings import DetectSettings
 from vstory.vision.tracking.looks import Look
@@ -69,7 +69,7 @@ def see(root: Path, settings: Preprocessing) -> tuple[list[Seen], str]:
         album = gather(list(files.values()), portraits, Limits(images=len(files)), Path(scratch))
         images = dict(zip(files, album.images, strict=True))
         cast = {character.id: character for character in album.sequence.characters}
-        sightings = Workshop(album, settings, Path(scratch)).sightings()
+        sightings = FeatureCache(album, settings, Path(scratch)).sightings()
         seen = [
             Seen(
                 s,

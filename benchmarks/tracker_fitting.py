@@ -10,7 +10,7 @@ from benchmarks.tracker_data import Seen, see, see_drawn_films
 from benchmarks.workload import DATA
 from vstory.core.errors import command_line
 from vstory.core.files import write_text
-from vstory.pipeline.workshop import Preprocessing
+from vstory.features.cache import Preprocessing
 from vstory.vision.tracking.cues import PARTS, Cues, all_cues, face_evidence, figures_of, likeness
 from vstory.vision.tracking.linking import FITTED, Fitted, Linker, Logistic, Term, context, link
 from vstory.vision.tracking.looks import Look

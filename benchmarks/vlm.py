@@ -11,17 +11,17 @@ from typing import Any
 from benchmarks.tracker import TRACKS, VWP
 from vstory.core.errors import command_line
 from vstory.core.files import write_json_lines
-from vstory.core.hardware import choose_hardware
 from vstory.core.settings import RuntimeSettings
 from vstory.corpus.formats import read_listing
 from vstory.corpus.inspection import inspect
 from vstory.corpus.settings import CorpusSettings
 from vstory.corpus.tracks import read_tracks
 from vstory.metrics import score
+from vstory.models.generation import features_for_writing
 from vstory.models.settings import DecodeSettings
 from vstory.models.vlm.model import VlmStoryteller
 from vstory.models.vlm.settings import VlmSettings
-from vstory.pipeline.generation import features_for_writing
+from vstory.runtime.hardware import choose_hardware
 from vstory.text.reading_form import anonymise
 
 MODEL = VlmSettings(model="HuggingFaceTB/SmolVLM-256M-Instruct")

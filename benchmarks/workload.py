@@ -11,32 +11,32 @@ import timm
 import torch
 
 from vstory.core.errors import InputError
-from vstory.core.hardware import choose_hardware
-from vstory.core.hub import fetch_config
 from vstory.core.settings import RuntimeSettings
 from vstory.corpus.prepare import prepare_corpus
 from vstory.corpus.records import SPLITS
 from vstory.corpus.settings import CorpusSettings, Format
 from vstory.corpus.stored import Corpus
+from vstory.experiment.presets import built_in_runs
+from vstory.features.detection import load_detector, store_detections
+from vstory.features.encoding import store_crops, store_images
 from vstory.models.data import Example, Features, examples
 from vstory.models.gpt.model import GptStoryteller
 from vstory.models.gpt.settings import GptSettings, VclSettings
 from vstory.models.lstm.model import BertHlstm, Hlstm
 from vstory.models.lstm.settings import LstmSettings
 from vstory.models.settings import Recipe, Run, XentSettings
-from vstory.pipeline.detection import load_detector, store_detections
-from vstory.pipeline.encoding import store_crops, store_images
-from vstory.pipeline.extraction import Extractor
-from vstory.pipeline.presets import built_in_runs
+from vstory.runtime.extraction import Extractor
+from vstory.runtime.hardware import choose_hardware
+from vstory.runtime.hub import fetch_config
 from vstory.store.reader import Store
 from vstory.text.bert import Bert
 from vstory.text.normalise import normalise
 from vstory.text.settings import BertSettings
 from vstory.vision.encoders import GridEncoder, PooledEncoder
-from vstory.vision.settings import CnnSettings, DetectSettings, SwinSettings
+from vstory.vision.settings import CnnSettings, DetectSettings, EncoderSettings
 
 DATA, FOLDER = Path("../shared/data"), Path("data/bench")
-SWIN = SwinSettings(model="microsoft/swin-tiny-patch4-window7-224")
+SWIN = EncoderSettings(model="microsoft/swin-tiny-patch4-window7-224")
 _DETECT = DetectSettings(shortest_edge=320, longest_edge=800, top_k=20, min_score=0.05)
 
 

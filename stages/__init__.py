@@ -15,7 +15,7 @@ if lacking := [n for n in ("vstory", "pydantic", "h5py", "transformers") if not 
     )
 else:
     from vstory.core.errors import command_line
-    from vstory.pipeline.pin import require_pinned_library
+    from vstory.project.pin import require_pinned_library
 
     # Before a stage's own imports, which another version of the library may not satisfy.
     with command_line():

@@ -1,10 +1,10 @@
 """Gather the data set's own person and face boxes, for the backends named `given`."""
 
+from vstory.core import paths
 from vstory.corpus.records import Image, Sequence, read_records, write_records
 from vstory.corpus.stored import IMAGES, SEQUENCES
-from vstory.pipeline import paths
-from vstory.pipeline.entry import stage
-from vstory.pipeline.given import gather_boxes
+from vstory.experiment.entry import stage
+from vstory.features.given import gather_boxes
 
 with stage():
     images = read_records(paths.CORPUS / IMAGES, Image)

@@ -2,12 +2,12 @@
 
 from typing import Any
 
+from vstory.core import paths
 from vstory.corpus.stored import Corpus
+from vstory.experiment.entry import stage
+from vstory.experiment.scoring import score_controls
 from vstory.metrics.scores import write_scores
 from vstory.metrics.settings import ScoreSettings
-from vstory.pipeline import paths
-from vstory.pipeline.entry import stage
-from vstory.pipeline.scoring import score_controls
 
 with stage() as params:
     tracks = paths.TRACKS if params.read("stages.track", dict[str, Any]) else None

@@ -2,15 +2,15 @@
 
 from pathlib import Path
 
-from vstory.core.hardware import choose_hardware
+from vstory.core import paths
 from vstory.core.settings import RuntimeSettings
 from vstory.corpus.records import Image, read_records
 from vstory.corpus.stored import IMAGES
-from vstory.pipeline import paths
-from vstory.pipeline.detection import load_detector, store_detections, store_given_persons
-from vstory.pipeline.entry import stage
-from vstory.pipeline.extraction import Extractor
-from vstory.pipeline.given import read_given
+from vstory.experiment.entry import stage
+from vstory.features.detection import load_detector, store_detections, store_given_persons
+from vstory.features.given import read_given
+from vstory.runtime.extraction import Extractor
+from vstory.runtime.hardware import choose_hardware
 from vstory.vision.settings import DetectSettings
 
 with stage(before_long_work=True) as params:

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from vstory.corpus.sample.writer import write_sample
 from vstory.corpus.settings import SAMPLE_DIR, SampleSettings
-from vstory.pipeline.entry import stage
+from vstory.experiment.entry import stage
 
 with stage(before_long_work=True) as params:
     write_sample(Path(SAMPLE_DIR), params.read("sample", SampleSettings))

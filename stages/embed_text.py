@@ -1,12 +1,12 @@
 """Store BERT's vectors of the words and sentences that training reads. Test stories stay out."""
 
-from vstory.core.hardware import choose_hardware
+from vstory.core import paths
 from vstory.core.settings import RuntimeSettings
 from vstory.corpus.stored import Corpus
-from vstory.pipeline import paths
-from vstory.pipeline.entry import stage
-from vstory.pipeline.extraction import Extractor
-from vstory.pipeline.text_vectors import store_texts
+from vstory.experiment.entry import stage
+from vstory.features.text_vectors import store_texts
+from vstory.runtime.extraction import Extractor
+from vstory.runtime.hardware import choose_hardware
 from vstory.text.bert import Bert
 from vstory.text.settings import BertSettings
 from vstory.text.words import split_words

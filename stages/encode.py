@@ -3,17 +3,18 @@
 import sys
 from pathlib import Path
 
+from vstory.core import paths
 from vstory.core.errors import InputError, suggest
-from vstory.core.hardware import choose_hardware
 from vstory.core.settings import RuntimeSettings
 from vstory.corpus.records import Image, read_records
 from vstory.corpus.stored import IMAGES
-from vstory.pipeline import encoding, paths
-from vstory.pipeline.entry import stage
-from vstory.pipeline.extraction import Extractor
+from vstory.experiment.entry import stage
+from vstory.features import encoding
+from vstory.runtime.extraction import Extractor
+from vstory.runtime.hardware import choose_hardware
 from vstory.store.reader import Store
 from vstory.vision.encoders import GridEncoder, PooledEncoder
-from vstory.vision.settings import CnnSettings, SwinSettings
+from vstory.vision.settings import CnnSettings, EncoderSettings
 
 CROPS = {
     "obj": (encoding.store_crops, paths.BOXES),
@@ -37,7 +38,7 @@ with stage(before_long_work=True) as params:
             cnn = params.read("cnn", CnnSettings)
             encoding.store_images(target, root, images, GridEncoder(cnn, hardware), cnn, extractor)
         else:
-            swin = params.read("swin", SwinSettings)
+            swin = params.read("swin", EncoderSettings)
             encoder = PooledEncoder(swin, hardware)
             if name in CROPS:
                 store, boxes = CROPS[name]

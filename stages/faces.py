@@ -2,14 +2,14 @@
 
 from pathlib import Path
 
+from vstory.core import paths
 from vstory.core.settings import RuntimeSettings
 from vstory.corpus.records import Image, read_records
 from vstory.corpus.stored import IMAGES
-from vstory.pipeline import paths
-from vstory.pipeline.entry import stage
-from vstory.pipeline.extraction import Extractor
-from vstory.pipeline.face_finding import store_faces, store_given_faces
-from vstory.pipeline.given import read_given
+from vstory.experiment.entry import stage
+from vstory.features.face_finding import store_faces, store_given_faces
+from vstory.features.given import read_given
+from vstory.runtime.extraction import Extractor
 from vstory.store.reader import Store
 from vstory.vision.faces import InsightFaceModel
 from vstory.vision.settings import FaceSettings

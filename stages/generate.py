@@ -3,21 +3,21 @@
 import sys
 from pathlib import Path
 
+from vstory.analysis.insights import look_inside
+from vstory.core import paths
 from vstory.core.files import remove, write_json, write_json_lines
-from vstory.core.hardware import choose_hardware
 from vstory.core.settings import RuntimeSettings
 from vstory.corpus.stored import Corpus
 from vstory.corpus.tracks import read_tracks
+from vstory.experiment.entry import stage
+from vstory.experiment.plans import Plan
 from vstory.models.bundle import load_bundle
 from vstory.models.data import examples, image_keys
+from vstory.models.generation import features_for_writing, write_stories
 from vstory.models.likelihood import measure_xent
 from vstory.models.settings import DecodeSettings
-from vstory.pipeline import paths
-from vstory.pipeline.entry import stage
-from vstory.pipeline.generation import features_for_writing, write_stories
-from vstory.pipeline.insights import look_inside
-from vstory.pipeline.plans import Plan
 from vstory.report.insights import write_insight
+from vstory.runtime.hardware import choose_hardware
 
 with stage() as params:
     run, seed = sys.argv[1], int(sys.argv[2])

@@ -1,10 +1,10 @@
 """Store who is shown in each image, from the labels."""
 
+from vstory.core import paths
 from vstory.corpus.records import Image, Sequence, read_records
 from vstory.corpus.stored import IMAGES, SEQUENCES
-from vstory.pipeline import paths
-from vstory.pipeline.entry import stage
-from vstory.pipeline.slot_stores import store_oracle
+from vstory.experiment.entry import stage
+from vstory.features.character_ids import store_oracle
 
 with stage():
     store_oracle(

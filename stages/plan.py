@@ -2,14 +2,14 @@
 
 import sys
 
+from vstory.core import paths
 from vstory.core.settings import Settings
+from vstory.experiment.entry import stage
+from vstory.experiment.plans import Plan
 from vstory.models.gpt.settings import GptSettings, TapmSettings, VclSettings
 from vstory.models.lstm.settings import LstmSettings
 from vstory.models.settings import Recipe, Run, XentSettings
 from vstory.models.vlm.settings import VlmSettings
-from vstory.pipeline import paths
-from vstory.pipeline.entry import stage
-from vstory.pipeline.plans import Plan
 
 SECTIONS: dict[str, type[Settings]] = {
     "gpt": GptSettings,

@@ -1,10 +1,10 @@
 """Read and check the data set, and write the corpus."""
 
+from vstory.core import paths
 from vstory.corpus.prepare import prepare_corpus
 from vstory.corpus.settings import CorpusSettings
-from vstory.pipeline import paths
-from vstory.pipeline.entry import stage
-from vstory.pipeline.validation import check_labels
+from vstory.experiment.entry import stage
+from vstory.experiment.validation import check_labels
 from vstory.text.story_filter import filter_stories
 
 with stage(before_long_work=True) as params:

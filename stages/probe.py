@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from vstory.analysis.probe import measure_features
+from vstory.core import paths
 from vstory.corpus.records import Image, Sequence, read_records
 from vstory.corpus.stored import IMAGES, SEQUENCES
-from vstory.pipeline import paths
-from vstory.pipeline.entry import stage
-from vstory.pipeline.probing import measure_features
+from vstory.experiment.entry import stage
 from vstory.report.panels import write_panels
 from vstory.report.probe import write_probe
 from vstory.store.reader import Store

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from vstory.core import paths
+from vstory.experiment.entry import stage
+from vstory.experiment.reporting import write_report_page
 from vstory.metrics.scores import read_scores
 from vstory.metrics.settings import ScoreSettings
-from vstory.pipeline import paths
-from vstory.pipeline.entry import stage
-from vstory.pipeline.reporting import write_report_page
 from vstory.report.results import write_results
 from vstory.report.tables import as_text
 

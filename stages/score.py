@@ -3,14 +3,14 @@
 import sys
 from typing import Any
 
+from vstory.core import paths
 from vstory.core.reading import read_json
 from vstory.corpus.stored import Corpus
+from vstory.experiment.entry import stage
+from vstory.experiment.scoring import score_run, without_tracked_cm
 from vstory.metrics.scores import write_scores
 from vstory.metrics.settings import ScoreSettings
 from vstory.models.settings import DecodeSettings, Run
-from vstory.pipeline import paths
-from vstory.pipeline.entry import stage
-from vstory.pipeline.scoring import score_run, without_tracked_cm
 
 with stage() as params:
     run, seed = sys.argv[1], int(sys.argv[2])

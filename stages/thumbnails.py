@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
+from vstory.core import paths
 from vstory.corpus.records import Image, Sequence, read_records
 from vstory.corpus.stored import IMAGES, SEQUENCES
-from vstory.pipeline import paths
-from vstory.pipeline.entry import stage
+from vstory.experiment.entry import stage
 from vstory.report.thumbnails import write_thumbnails
 
 with stage() as params:

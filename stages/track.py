@@ -4,18 +4,18 @@ from pathlib import Path
 
 from pydantic import BaseModel
 
-from vstory.core.hardware import choose_hardware
+from vstory.core import paths
 from vstory.core.settings import RuntimeSettings
 from vstory.corpus.appearances import write_appearances
 from vstory.corpus.records import Image, Sequence, read_records
 from vstory.corpus.stored import IMAGES, SEQUENCES
 from vstory.corpus.tracks import SOURCE, with_tracks
-from vstory.pipeline import paths
-from vstory.pipeline.entry import stage
-from vstory.pipeline.extraction import Extractor
-from vstory.pipeline.sheets import write_sheets
-from vstory.pipeline.slot_stores import store_cast
-from vstory.pipeline.tracking import Sightings, track_sequences
+from vstory.experiment.entry import stage
+from vstory.features.character_ids import store_cast
+from vstory.features.sheets import write_sheets
+from vstory.features.tracking import TrackerInputs, track_sequences
+from vstory.runtime.extraction import Extractor
+from vstory.runtime.hardware import choose_hardware
 from vstory.store.reader import Store
 from vstory.vision.faces import InsightFaceModel
 from vstory.vision.settings import FaceSettings, TrackSettings
@@ -31,7 +31,7 @@ with stage(before_long_work=True) as params:
         model = InsightFaceModel(params.read("faces", FaceSettings), runtime.device)
         faces, sections["faces"] = (Store(paths.FACES), model), model.settings
     hardware = choose_hardware(runtime)
-    sightings = Sightings(root, settings, hardware, boxes, faces)
+    sightings = TrackerInputs(root, settings, hardware, boxes, faces)
     kept = {s.id: s.appearances.people for s in sequences if s.appearances and settings.keep_labels}
     unknown = (sequence for sequence in sequences if sequence.id not in kept)
     extractor = Extractor.of_project(params, hardware.device)

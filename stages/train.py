@@ -3,11 +3,11 @@
 import sys
 from typing import Any
 
-from vstory.core.hardware import choose_hardware
 from vstory.core.settings import RuntimeSettings
 from vstory.corpus.settings import CorpusSettings
-from vstory.pipeline.entry import stage
-from vstory.pipeline.training import train_run
+from vstory.experiment.entry import stage
+from vstory.experiment.training import train_run
+from vstory.runtime.hardware import choose_hardware
 from vstory.training.processes import relaunch
 
 if __name__ == "__main__":  # a loader's worker may import this file again

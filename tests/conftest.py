@@ -36,8 +36,8 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def cpu():
-    from vstory.core.hardware import choose_hardware
     from vstory.core.settings import RuntimeSettings
+    from vstory.runtime.hardware import choose_hardware
 
     return choose_hardware(RuntimeSettings(device="cpu", precision="fp32"))
 

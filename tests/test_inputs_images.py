@@ -14,10 +14,10 @@ from vstory.corpus.formats import read_listing
 from vstory.corpus.image_files import load_image
 from vstory.corpus.prepare import prepare_corpus
 from vstory.corpus.settings import CorpusSettings
-from vstory.pipeline.album import Limits, gather
-from vstory.pipeline.encoding import store_images
+from vstory.features.encoding import store_images
+from vstory.inference.image_sequence import Limits, gather
 from vstory.store.reader import Store
-from vstory.vision.settings import SwinSettings
+from vstory.vision.settings import EncoderSettings
 
 PLAIN = smooth_picture()
 GREY = PLAIN.convert("L")
@@ -144,7 +144,7 @@ def test_any_file_gives_the_plain_files_features(tmp_path, kind):
     raw, plain, _ = FILES[kind]
     (write_folders(tmp_path, "abc") / "a/0.jpg").write_bytes(raw)
     image = prepare(tmp_path).images[0]
-    store_images(tmp_path / "g.h5", tmp_path, [image], Measurer(), SwinSettings())
+    store_images(tmp_path / "g.h5", tmp_path, [image], Measurer(), EncoderSettings())
     expected = Measurer().resize(plain.convert("RGB"))
     assert np.array_equal(Store(tmp_path / "g.h5").read(image.hash)[0], expected)
 

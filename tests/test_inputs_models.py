@@ -11,9 +11,9 @@ from vstory.corpus.prepare import prepare_corpus
 from vstory.corpus.records import Appearances, Person, Sequence
 from vstory.corpus.settings import CorpusSettings
 from vstory.models.data import examples, image_keys, store_keys
+from vstory.models.generation import write_stories
 from vstory.models.gpt import layout
 from vstory.models.settings import DecodeSettings
-from vstory.pipeline.generation import write_stories
 from vstory.report.contact_sheet import draw_sheet
 from vstory.store.layout import Provenance
 from vstory.store.reader import Store

@@ -7,8 +7,8 @@ __all__ = ["InputError", "cast", "tell"]
 
 _HOMES = {
     "InputError": "vstory.core.errors",
-    "cast": "vstory.pipeline.casting",
-    "tell": "vstory.pipeline.telling",
+    "cast": "vstory.inference.casting",
+    "tell": "vstory.inference.telling",
 }
 
 

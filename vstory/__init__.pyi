@@ -1,5 +1,5 @@
 from vstory.core.errors import InputError
-from vstory.pipeline.casting import cast
-from vstory.pipeline.telling import tell
+from vstory.inference.casting import cast
+from vstory.inference.telling import tell
 
 __all__ = ["InputError", "cast", "tell"]

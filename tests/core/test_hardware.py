@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from vstory.core.errors import InputError
-from vstory.core.hardware import choose_hardware
 from vstory.core.settings import RuntimeSettings
+from vstory.runtime.hardware import choose_hardware
 
 
 @pytest.fixture(autouse=True)

@@ -9,10 +9,10 @@ import torch
 from tests.models.toy import STORIES, build
 from vstory.core.errors import InputError
 from vstory.corpus.records import Appearances, Character, Image, Person, Sequence
+from vstory.features.character_ids import store_oracle
 from vstory.models.data import Example, Features
 from vstory.models.gpt.model import GptStoryteller
 from vstory.models.gpt.tapm import neighbours, ranking_loss
-from vstory.pipeline.slot_stores import store_oracle
 from vstory.store.reader import Store
 from vstory.text.slots import align_to_slots
 

@@ -10,9 +10,9 @@ from tests.models.toy import STORIES, build
 from vstory.corpus.cast import Cast
 from vstory.corpus.records import Image, Sequence, Story
 from vstory.corpus.stored import Corpus
+from vstory.models.generation import write_stories
 from vstory.models.likelihood import measure_xent
 from vstory.models.settings import DecodeSettings, Schedule
-from vstory.pipeline.generation import write_stories
 from vstory.text.style import TextStyle
 from vstory.training.loop import Trainer
 

@@ -9,8 +9,8 @@ from tests.models.toy import STORIES
 from tests.released import unpack_release
 from vstory.models.bundle import load_bundle
 from vstory.models.data import Features
+from vstory.models.generation import write_stories
 from vstory.models.settings import DecodeSettings
-from vstory.pipeline.generation import write_stories
 from vstory.store.reader import Store
 
 METHODS = [{}, {"beam": 2, "no_repeat_ngram": 2}, {"sample": True, "temperature": 1.5}]

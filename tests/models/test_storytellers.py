@@ -8,12 +8,12 @@ from torch.nn.functional import cross_entropy
 
 from tests.models.toy import RUNS, STORIES, build
 from vstory.core.errors import InputError
-from vstory.core.hardware import Hardware
 from vstory.models.bundle import load_bundle, save_bundle
 from vstory.models.data import Features
 from vstory.models.decoding import END
+from vstory.models.generation import write_stories
 from vstory.models.settings import TEXT_STORES, DecodeSettings, Schedule
-from vstory.pipeline.generation import write_stories
+from vstory.runtime.hardware import Hardware
 from vstory.training.loop import Trainer
 
 pytestmark = pytest.mark.usefixtures("seeded")

@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from vstory.experiment.presets import built_in_runs
+from vstory.features.text_vectors import store_texts
 from vstory.models.data import Example, Features, store_keys
 from vstory.models.gpt.settings import GptSettings, TapmSettings, VclSettings
 from vstory.models.lstm.settings import LstmSettings
 from vstory.models.settings import Recipe, Run, XentSettings
 from vstory.models.storyteller import storyteller_class
-from vstory.pipeline.presets import built_in_runs
-from vstory.pipeline.text_vectors import store_texts
 from vstory.store.layout import Provenance
 from vstory.store.reader import Store
 from vstory.store.writer import write_store

@@ -12,7 +12,7 @@ from ruamel.yaml import YAML
 
 from tests.conftest import ROOT
 from vstory.core.files import hash_file
-from vstory.pipeline.yaml_editing import rewrite
+from vstory.experiment.yaml_editing import rewrite
 
 FILES = "dvc.yaml params.yaml .gitignore .dvcignore .dvc/config .dvc/.gitignore".split()
 

@@ -15,7 +15,7 @@ from vstory.core.errors import InputError
 from vstory.corpus.appearances import write_appearances
 from vstory.corpus.cast import Cast
 from vstory.corpus.records import Person
-from vstory.pipeline.album import Limits, gather, with_corrections
+from vstory.inference.image_sequence import Limits, gather, with_corrections
 from vstory.report.story_page import story_page
 
 
@@ -98,7 +98,7 @@ def test_a_bad_request_gets_one_message(day, options, message):
 
 
 def test_a_missing_extra_gives_its_install_command(day, monkeypatch):
-    monkeypatch.setattr("vstory.pipeline.requests.find_spec", lambda name: name != "torch")
+    monkeypatch.setattr("vstory.inference.requests.find_spec", lambda name: name != "torch")
     with pytest.raises(library.InputError, match=r"(?s)has no torch.*pip install"):
         library.tell(day)
 

@@ -11,7 +11,7 @@ from collections import Counter
 import pytest
 
 from tests.pipeline.project import Project
-from vstory.pipeline.presets import built_in_runs
+from vstory.experiment.presets import built_in_runs
 
 pytestmark = pytest.mark.pipeline
 

@@ -17,12 +17,12 @@ from tests.builders import three_splits, write_tiny_qwen, write_vwp
 from tests.conftest import ROOT
 from tests.pipeline.project import Project
 from vstory.core.errors import InputError
-from vstory.pipeline import pin, scaffold
-from vstory.pipeline.presets import use_preset
-from vstory.pipeline.project_files import LIBRARY, names_in_checkout, sources_in
-from vstory.pipeline.scaffold import create_project, upgrade_project
-from vstory.pipeline.template import depend_on_stamps, render_project, sample_params
-from vstory.pipeline.yaml_editing import rewrite
+from vstory.experiment.presets import use_preset
+from vstory.experiment.yaml_editing import rewrite
+from vstory.project import pin, scaffold
+from vstory.project.project_files import LIBRARY, names_in_checkout, sources_in
+from vstory.project.scaffold import create_project, upgrade_project
+from vstory.project.template import depend_on_stamps, render_project, sample_params
 
 TINY = {f"sample.{split}_films": 1 for split in ("train", "val", "test")} | {
     "sample.sequences_per_film": 2

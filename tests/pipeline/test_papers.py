@@ -9,7 +9,7 @@ from tests.face_pack import face_pack
 from tests.pipeline.cuts import cut_vist, cut_vwp
 from tests.pipeline.project import Project
 from tests.vision.tiny_cascade import write_tiny_cascade
-from vstory.pipeline.presets import built_in_runs
+from vstory.experiment.presets import built_in_runs
 
 pytestmark = pytest.mark.pipeline
 

@@ -7,12 +7,12 @@ from tests.builders import three_splits, vwp_row, write_vist, write_vwp
 from tests.conftest import ROOT
 from vstory.core.errors import InputError
 from vstory.core.files import write_json
+from vstory.core.params import Params
 from vstory.corpus.formats import read_listing
+from vstory.experiment.graph import Stages
+from vstory.experiment.presets import use_preset
+from vstory.experiment.validation import SECTIONS, check_labels, check_models, validate
 from vstory.models.gpt.settings import GptSettings
-from vstory.pipeline.params import Params
-from vstory.pipeline.presets import use_preset
-from vstory.pipeline.validation import SECTIONS, check_labels, check_models, validate
-from vstory.pipeline.wiring import Stages
 
 
 @pytest.fixture
@@ -234,7 +234,7 @@ def test_settings_that_do_not_go_together_are_refused(params, pattern, replaceme
 
 
 def test_a_missing_ray_gives_its_install_command(monkeypatch):
-    monkeypatch.setattr("vstory.pipeline.validation.find_spec", lambda _: None)
+    monkeypatch.setattr("vstory.experiment.validation.find_spec", lambda _: None)
     with pytest.raises(InputError, match=r"pip install '\.\[ray\]'"):
         check_models(Params({"compute": {"engine": "ray"}}))
 

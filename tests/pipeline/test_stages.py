@@ -6,7 +6,7 @@ import pytest
 
 from tests.builders import three_splits, write_vwp
 from tests.pipeline.project import Project
-from vstory.pipeline import sources
+from vstory.core import fingerprints
 
 
 @pytest.fixture
@@ -20,18 +20,18 @@ def has_code(file):
 
 def test_each_stage_depends_on_all_the_code_that_it_imports(project, monkeypatch):
     # These only refuse bad input, or export names lazily: they shape no output.
-    exempt = {"vstory.pipeline.validation", "vstory", "vstory.metrics", "stages"}
-    imports = sources._imports
-    monkeypatch.setattr(sources, "_imports", lambda m, f: [] if m in exempt else imports(m, f))
+    exempt = {"vstory.experiment.validation", "vstory", "vstory.metrics", "stages"}
+    imports = fingerprints._imports
+    monkeypatch.setattr(fingerprints, "_imports", lambda m, f: [] if m in exempt else imports(m, f))
     monkeypatch.chdir(project.root)
     project.use("sample-all")  # it has every stage
-    in_every_plan = sources.imported_files("vstory.models.storyteller")
+    in_every_plan = fingerprints.imported_files("vstory.models.storyteller")
     scripts = {name.partition("@")[0]: deps for name, (deps, _) in project.declared().items()}
     assert scripts.keys() == {file.stem for file in (project.root / "stages").glob("[a-z]*.py")}
     lacking = []
     for script, deps in scripts.items():
-        assert "vstory.core.errors" in sources.imported_files(f"stages.{script}")
-        for module, file in sources.imported_files(f"stages.{script}").items():
+        assert "vstory.core.errors" in fingerprints.imported_files(f"stages.{script}")
+        for module, file in fingerprints.imported_files(f"stages.{script}").items():
             if has_code(file) and module not in exempt:
                 path = project.root / (module.replace(".", "/") + ".py")
                 planned = script in ("train", "generate", "analyse") and module in in_every_plan
@@ -41,7 +41,7 @@ def test_each_stage_depends_on_all_the_code_that_it_imports(project, monkeypatch
 
 
 def test_a_plan_holds_its_own_familys_code_alone():
-    code = sources.imported_files("vstory.models.gpt.model")
+    code = fingerprints.imported_files("vstory.models.gpt.model")
     assert {"vstory.models.gpt.coherence", "vstory.models.data", "vstory.store.reader"} < set(code)
     assert not any("lstm" in module or "metrics" in module for module in code)
 

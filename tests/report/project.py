@@ -12,9 +12,9 @@ from vstory.corpus.inspection import inspect
 from vstory.corpus.records import Appearances, Character, Image, Person, Sequence, Story
 from vstory.corpus.settings import CorpusSettings
 from vstory.corpus.stored import Corpus
+from vstory.experiment import paths, scoring
+from vstory.experiment.reporting import write_report_page
 from vstory.metrics.settings import ScoreSettings
-from vstory.pipeline import paths, scoring
-from vstory.pipeline.reporting import write_report_page
 from vstory.report.insights import write_insight
 from vstory.report.results import write_results
 from vstory.report.thumbnails import write_thumbnails

@@ -5,9 +5,9 @@ import json
 import numpy as np
 import pytest
 
+from vstory.analysis.probe import measure_features
 from vstory.core.boxes import Box
 from vstory.corpus.records import SYNTHETIC, Appearances, Image, Person, Sequence
-from vstory.pipeline.probing import measure_features
 from vstory.report.probe import write_probe
 from vstory.store.layout import Provenance
 from vstory.store.reader import Store

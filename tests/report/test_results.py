@@ -10,10 +10,10 @@ import pytest
 from tests.builders import save_picture, vwp_row, write_labels, write_lines, write_vwp
 from vstory.corpus.prepare import prepare_corpus
 from vstory.corpus.settings import CorpusSettings
+from vstory.experiment import scoring
 from vstory.metrics import score as score_files
 from vstory.metrics.scores import read_scores, write_scores
 from vstory.metrics.settings import ScoreSettings
-from vstory.pipeline import scoring
 from vstory.report.results import write_results
 from vstory.text.normalise import normalise
 

@@ -12,13 +12,13 @@ from vstory.core.errors import InputError
 from vstory.core.files import hash_file
 from vstory.core.settings import RuntimeSettings
 from vstory.corpus.records import Image
-from vstory.pipeline.detection import store_given_persons
-from vstory.pipeline.encoding import store_crops, store_images
-from vstory.pipeline.extraction import Extractor
+from vstory.features.detection import store_given_persons
+from vstory.features.encoding import store_crops, store_images
+from vstory.runtime.extraction import Extractor
 from vstory.store.reader import Store
-from vstory.vision.settings import SwinSettings
+from vstory.vision.settings import EncoderSettings
 
-SETTINGS = SwinSettings(batch_size=2)  # 32 crops to a shard
+SETTINGS = EncoderSettings(batch_size=2)  # 32 crops to a shard
 
 
 class Counting:

@@ -8,9 +8,9 @@ from vstory.core.errors import InputError
 from vstory.corpus.prepare import prepare_corpus
 from vstory.corpus.settings import CorpusSettings
 from vstory.corpus.stored import STORIES, Corpus
+from vstory.experiment import scoring
 from vstory.metrics import score
 from vstory.metrics.settings import ScoreSettings
-from vstory.pipeline import scoring
 from vstory.text.story_filter import filter_stories, without_punctuation
 
 SHORT = ["[male0] ran , at last !", "he met [female0] .", '" hello " , she said .']

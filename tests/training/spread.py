@@ -7,9 +7,9 @@ import torch
 from safetensors.torch import save_file
 
 from tests.models.toy import STORIES, build
-from vstory.core.hardware import Hardware
 from vstory.core.settings import ComputeSettings
 from vstory.models.settings import Schedule
+from vstory.runtime.hardware import Hardware
 from vstory.store.reader import Store
 from vstory.training.loop import Trainer
 from vstory.training.processes import as_one_of_many, relaunch

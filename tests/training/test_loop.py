@@ -7,11 +7,11 @@ import torch
 from accelerate import Accelerator
 
 from tests.models.toy import STORIES, build
+from vstory.analysis.insights import look_inside
 from vstory.core.errors import InputError
 from vstory.core.settings import ComputeSettings
 from vstory.models.settings import Schedule
 from vstory.models.storyteller import Storyteller
-from vstory.pipeline.insights import look_inside
 from vstory.training.curves import write_curves
 from vstory.training.loop import Trainer, rate_factor
 

@@ -13,21 +13,21 @@ from vstory.core.settings import RuntimeSettings
 from vstory.corpus.records import Appearances, Image, Person, Sequence, write_records
 from vstory.corpus.sample.figures import draw_cast
 from vstory.corpus.sample.films import Shot, paint_shot
-from vstory.pipeline.detection import store_detections, store_given_persons
-from vstory.pipeline.encoding import store_bodies, store_face_embeddings, store_regions
-from vstory.pipeline.extraction import Extractor
-from vstory.pipeline.face_finding import store_faces, store_given_faces
-from vstory.pipeline.given import gather_boxes, read_given
-from vstory.pipeline.persons import read_persons
+from vstory.features.detection import store_detections, store_given_persons
+from vstory.features.encoding import store_bodies, store_face_embeddings, store_regions
+from vstory.features.face_finding import store_faces, store_given_faces
+from vstory.features.given import gather_boxes, read_given
+from vstory.features.persons import read_persons
+from vstory.runtime.extraction import Extractor
 from vstory.store.reader import Store
 from vstory.vision.assignment import assign_faces, match_boxes
 from vstory.vision.detector import Detection
 from vstory.vision.faces import Face
 from vstory.vision.regions import REGIONS, regions_of
-from vstory.vision.settings import DetectSettings, FaceSettings, SwinSettings
+from vstory.vision.settings import DetectSettings, EncoderSettings, FaceSettings
 
 TALL, SHORT, FACE = Box(10, 10, 70, 130), Box(100, 40, 130, 100), Box(30, 16, 50, 40)
-SWIN = SwinSettings(batch_size=3)
+SWIN = EncoderSettings(batch_size=3)
 
 
 class Measurer:

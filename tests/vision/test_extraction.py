@@ -15,22 +15,22 @@ from tests.builders import ENCODER, picture, write_tiny_swin
 from vstory.core.boxes import Box
 from vstory.core.errors import InputError
 from vstory.core.files import hash_file
-from vstory.core.hardware import Hardware
-from vstory.core.hub import fetch_config
-from vstory.core.pretrained import load_transformer
 from vstory.corpus.image_files import load_image
 from vstory.corpus.records import Image
 from vstory.corpus.sample.figures import draw_cast
 from vstory.corpus.sample.films import Shot, paint_shot
-from vstory.pipeline.detection import store_detections
-from vstory.pipeline.encoding import store_bodies, store_crops, store_images
+from vstory.features.detection import store_detections
+from vstory.features.encoding import store_bodies, store_crops, store_images
+from vstory.runtime.hardware import Hardware
+from vstory.runtime.hub import fetch_config
+from vstory.runtime.pretrained import load_transformer
 from vstory.store.reader import Store
 from vstory.vision.detector import Detection, TransformersDetector, keep_best
 from vstory.vision.encoders import GridEncoder, PooledEncoder
-from vstory.vision.settings import CnnSettings, DetectSettings, SwinSettings
+from vstory.vision.settings import CnnSettings, DetectSettings, EncoderSettings
 
 DETECT = DetectSettings(shortest_edge=240, longest_edge=640, min_score=0.9)
-POOLED = SwinSettings(model=ENCODER, batch_size=2)
+POOLED = EncoderSettings(model=ENCODER, batch_size=2)
 
 
 @pytest.fixture(scope="module")
@@ -91,12 +91,12 @@ def tiny_swin(tmp_path_factory):
 @pytest.fixture(params=["random", "microsoft/swin-tiny-patch4-window7-224"])
 def swin(request, tiny_swin):
     if request.param == "random":
-        return SwinSettings(model=tiny_swin)
+        return EncoderSettings(model=tiny_swin)
     try:
         fetch_config("swin.model", request.param)
     except InputError:
         pytest.skip(f"{request.param} can't be fetched here")
-    return SwinSettings(model=request.param)
+    return EncoderSettings(model=request.param)
 
 
 def test_global_features_are_swins_own(frames, swin, cpu, tmp_path):
@@ -118,7 +118,7 @@ def test_crops_are_those_of_a_plain_loop(frames, swin, cpu, tmp_path):
 @pytest.mark.parametrize("size", [32, 112])  # the first leaves a last map smaller than a window
 def test_swin_reads_other_sizes_than_its_own(tiny_swin, cpu, size):
     own, resized = (
-        PooledEncoder(SwinSettings(model=tiny_swin, size=edge), cpu) for edge in (None, size)
+        PooledEncoder(EncoderSettings(model=tiny_swin, size=edge), cpu) for edge in (None, size)
     )
     assert resized.resize(picture()).shape == (size, size, 3)
     assert resized.preprocessing != own.preprocessing
@@ -129,7 +129,7 @@ def test_swin_reads_other_sizes_than_its_own(tiny_swin, cpu, size):
 
 def test_a_size_that_would_lose_the_images_edge_is_refused(cpu):
     with pytest.raises(InputError, match=r"swin\.size: 100 is no multiple .* of 14\.\nUse 112"):
-        PooledEncoder(SwinSettings(model=ENCODER, size=100), cpu)
+        PooledEncoder(EncoderSettings(model=ENCODER, size=100), cpu)
 
 
 def test_a_body_is_the_crop_of_a_person_box_and_of_no_other(frames, encoder):

@@ -11,7 +11,7 @@ from timm.models.swin_transformer import checkpoint_filter_fn
 
 from tests.vision import tiny_cascade as tiny
 from vstory.core.errors import InputError
-from vstory.core.hardware import Hardware
+from vstory.runtime.hardware import Hardware
 from vstory.vision.cascade import operators
 from vstory.vision.cascade.checkpoint_file import shipped_configs
 from vstory.vision.cascade.config import build_model, read_config

@@ -18,7 +18,7 @@ def init(
     ] = False,
 ) -> None:
     """Write the DVC project into a folder of your own, where `dvc repro` then runs."""
-    from vstory.pipeline.scaffold import create_project, upgrade_project
+    from vstory.project.scaffold import create_project, upgrade_project
 
     if upgrade:
         upgrade_project(folder)

@@ -38,7 +38,7 @@ def cast(
     as_json: AsJson = False,
 ) -> None:
     """Find who is who in your own pictures. They never leave this machine."""
-    from vstory.pipeline import casting
+    from vstory.inference import casting
 
     tracks = casting.cast(
         images,
@@ -89,7 +89,7 @@ def tell(
     as_json: AsJson = False,
 ) -> None:
     """Tell a story about your own pictures. They never leave this machine."""
-    from vstory.pipeline import telling
+    from vstory.inference import telling
 
     story = telling.tell(
         images,

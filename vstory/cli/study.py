@@ -117,8 +117,8 @@ def _text_of(path: Path | None) -> str:
 
 
 def _project_data() -> Path:
-    from vstory.pipeline.params import Params
-    from vstory.pipeline.paths import PARAMS
+    from vstory.core.params import Params
+    from vstory.core.paths import PARAMS
 
     if not PARAMS.is_file():
         raise InputError(

@@ -23,10 +23,10 @@ def use(
     ] = "",
 ) -> None:
     """Rewrite params.yaml for a preset, and turn on just the stages that its runs need."""
-    from vstory.pipeline import paths
-    from vstory.pipeline.leftovers import clear_leftovers
-    from vstory.pipeline.presets import use_preset
+    from vstory.core import paths
+    from vstory.experiment.presets import use_preset
+    from vstory.experiment.stale_outputs import clear_stale_outputs
 
     params = use_preset(paths.PARAMS, preset, data, add.replace(",", " ").split())
-    clear_leftovers(params)
+    clear_stale_outputs(params)
     log.info("Wrote %s. Next: dvc repro", paths.PARAMS)

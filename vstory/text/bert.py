@@ -5,10 +5,10 @@ from torch import Tensor
 from transformers import AutoModel, AutoTokenizer
 
 from vstory.core.batching import batched
-from vstory.core.hub import loading
-from vstory.core.linear import freeze_linears
-from vstory.core.pretrained import fingerprint, load_transformer
-from vstory.core.reloading import Reloaded
+from vstory.runtime.hub import loading
+from vstory.runtime.linear import freeze_linears
+from vstory.runtime.pretrained import fingerprint, load_transformer
+from vstory.runtime.reloading import Reloaded
 
 LAYER = "mean of the last layer's word pieces"
 

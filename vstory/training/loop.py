@@ -11,11 +11,11 @@ from torch import Tensor
 from tqdm import tqdm
 
 from vstory.core.errors import InputError
-from vstory.core.hardware import Hardware
 from vstory.core.settings import ComputeSettings
 from vstory.models.data import Example, Features
 from vstory.models.settings import Schedule
 from vstory.models.storyteller import Phase, Storyteller
+from vstory.runtime.hardware import Hardware
 from vstory.training.checkpoints import Checkpoints, History
 from vstory.training.curves import Losses, Point, means
 from vstory.training.feed import Feed, Share

@@ -12,7 +12,7 @@ from contextlib import contextmanager
 import torch
 
 from vstory.core.errors import InputError, counted
-from vstory.core.hardware import Hardware
+from vstory.runtime.hardware import Hardware
 
 _LOOPBACK = "127.0.0.1"
 _LAUNCHER = "VSTORY_LAUNCHER"

@@ -8,10 +8,10 @@ from accelerate import Accelerator
 from accelerate.utils import DistributedDataParallelKwargs
 from torch import Tensor
 
-from vstory.core.hardware import Hardware
 from vstory.models.batches import Batch
 from vstory.models.settings import Schedule
 from vstory.models.storyteller import Phase, Storyteller, Term, TokenStoryteller
+from vstory.runtime.hardware import Hardware
 from vstory.training.feed import Share
 
 

@@ -8,10 +8,10 @@ import torch
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
 from vstory.core.boxes import Box
-from vstory.core.hardware import Hardware
-from vstory.core.hub import loading
-from vstory.core.pretrained import fingerprint, load_transformer
-from vstory.core.reloading import Reloaded
+from vstory.runtime.hardware import Hardware
+from vstory.runtime.hub import loading
+from vstory.runtime.pretrained import fingerprint, load_transformer
+from vstory.runtime.reloading import Reloaded
 from vstory.vision.settings import DetectSettings
 
 

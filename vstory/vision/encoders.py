@@ -10,13 +10,13 @@ import torch
 from torch import Tensor
 
 from vstory.core.errors import InputError
-from vstory.core.hardware import Hardware
-from vstory.core.hub import loading
-from vstory.core.linear import freeze_linears
-from vstory.core.pretrained import fingerprint, load_transformer
-from vstory.core.reloading import Reloaded
 from vstory.core.settings import RuntimeSettings
-from vstory.vision.settings import CnnSettings, SwinSettings
+from vstory.runtime.hardware import Hardware
+from vstory.runtime.hub import loading
+from vstory.runtime.linear import freeze_linears
+from vstory.runtime.pretrained import fingerprint, load_transformer
+from vstory.runtime.reloading import Reloaded
+from vstory.vision.settings import CnnSettings, EncoderSettings
 
 _GRID_STRIDE, _GRID_INPUT = 16, 224
 
@@ -59,7 +59,7 @@ class PooledEncoder(Encoder):
 
     layer, rows = "pooled", 1
 
-    def __init__(self, settings: SwinSettings, hardware: Hardware) -> None:
+    def __init__(self, settings: EncoderSettings, hardware: Hardware) -> None:
         from transformers import AutoImageProcessor, AutoModel
 
         model = load_transformer(AutoModel, "swin.model", settings.model)

@@ -11,7 +11,7 @@ import PIL.Image
 from vstory.core.boxes import Box
 from vstory.core.errors import InputError
 from vstory.core.files import hash_file, hash_text
-from vstory.core.reloading import Reloaded
+from vstory.runtime.reloading import Reloaded
 from vstory.vision.face_pack import CUDA, choose_provider, load_pack
 from vstory.vision.settings import FaceSettings
 

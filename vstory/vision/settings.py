@@ -30,7 +30,7 @@ class DetectSettings(Settings):
             )
 
 
-class SwinSettings(Settings):
+class EncoderSettings(Settings):
     model: str = "microsoft/swin-base-patch4-window12-384-in22k"
     size: int | None = Field(default=None, ge=32)  # of the input; without one, the model's own
     batch_size: int = Field(default=4, ge=1)

@@ -8,7 +8,7 @@ from pathlib import Path
 
 if "DVC_STAGE" in os.environ and any(word.startswith("stages.") for word in sys.orig_argv):
     sys.path.insert(0, "")
-    from vstory.pipeline.params import Params
+    from vstory.core.params import Params
     from vstory.store.reader import Store
 
     files, keys = set(), set()

@@ -13,8 +13,6 @@ from torch.nn.functional import cross_entropy, dropout
 from transformers import AutoTokenizer, GPT2Config, GPT2Model
 
 from vstory.core.batching import batched, cut
-from vstory.core.hub import loading
-from vstory.core.pretrained import load_transformer
 from vstory.models.batches import Batch, Pictures
 from vstory.models.data import Example, Features, store_keys
 from vstory.models.decoding import END
@@ -30,6 +28,8 @@ from vstory.models.gpt.writer import GptWriter
 from vstory.models.padding import padded
 from vstory.models.settings import SEQUENCE_STORES, Recipe, XentSettings
 from vstory.models.storyteller import STORY, Phase, Term, TokenStoryteller
+from vstory.runtime.hub import loading
+from vstory.runtime.pretrained import load_transformer
 from vstory.text.slots import align_to_slots
 
 log = logging.getLogger(__name__)

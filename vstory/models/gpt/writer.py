@@ -10,10 +10,10 @@ from torch import Tensor
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import GPT2Model
 
-from vstory.core.linear import FrozenLinear
 from vstory.models.decoding import chosen_rows
 from vstory.models.gpt.layout import Prefix
 from vstory.models.gpt.reading import row_attention
+from vstory.runtime.linear import FrozenLinear
 
 _SPARE_PLACES = 128
 

@@ -6,12 +6,12 @@ import torch
 from torch import Tensor
 
 from vstory.core.batching import cut
-from vstory.core.linear import FrozenLinear
 from vstory.models.batches import Pictures
 from vstory.models.decoding import chosen_rows
 from vstory.models.lstm.base import LstmStoryteller
 from vstory.models.lstm.word_lstm import State, rows_of
 from vstory.models.padding import padded
+from vstory.runtime.linear import FrozenLinear
 
 
 class WordWriter(ABC):

@@ -11,12 +11,12 @@ from torch import Tensor
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
 from vstory.core.errors import InputError
-from vstory.core.hub import loading
-from vstory.core.pretrained import load_transformer
 from vstory.models.guidance import guided
 from vstory.models.settings import DecodeSettings
 from vstory.models.vlm import prompts
 from vstory.models.vlm.settings import VlmSettings
+from vstory.runtime.hub import loading
+from vstory.runtime.pretrained import load_transformer
 
 _FEWEST_TOKENS = 6
 _MOST_OBLONG = 8  # some processors refuse a thin strip

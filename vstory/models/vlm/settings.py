@@ -3,8 +3,8 @@
 from pydantic import Field
 
 from vstory.core.errors import InputError
-from vstory.core.hub import fetch_config
 from vstory.core.settings import Settings
+from vstory.runtime.hub import fetch_config
 
 
 class VlmSettings(Settings):

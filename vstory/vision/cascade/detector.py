@@ -13,9 +13,9 @@ from torch import Tensor
 from vstory.core.boxes import Box
 from vstory.core.errors import InputError
 from vstory.core.files import hash_text
-from vstory.core.hardware import Hardware
-from vstory.core.pretrained import fingerprint
-from vstory.core.reloading import Reloaded
+from vstory.runtime.hardware import Hardware
+from vstory.runtime.pretrained import fingerprint
+from vstory.runtime.reloading import Reloaded
 from vstory.vision.cascade.checkpoint_file import check_mmdet, checkpoint_path, shipped_configs
 from vstory.vision.cascade.config import build_model, build_preprocessing, class_names, read_config
 from vstory.vision.cascade.operators import import_mmdet

@@ -8,9 +8,9 @@ import torch
 from transformers import AutoModel
 
 from vstory.core.boxes import Box
-from vstory.core.hardware import Hardware
-from vstory.core.pretrained import fingerprint, load_transformer
-from vstory.core.reloading import Reloaded
+from vstory.runtime.hardware import Hardware
+from vstory.runtime.pretrained import fingerprint, load_transformer
+from vstory.runtime.reloading import Reloaded
 from vstory.vision.faces import Face
 
 _PATCHES, _FEWEST_ROWS, _MOST_ROWS = 196, 8, 24

@@ -1,0 +1,1 @@
+"""The probe, nearest words and attention."""

@@ -1,0 +1,1 @@
+"""Params, presets, the graph, plans, and the work of the stages."""

@@ -1,0 +1,1 @@
+"""The table of feature stores, and the code that fills them."""

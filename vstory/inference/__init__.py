@@ -1,0 +1,1 @@
+"""`tell`, `cast` and `load`: the pipeline's code on new pictures."""

@@ -1,0 +1,87 @@
+"""What `cast` and `tell` share: checking a request before any model loads."""
+
+import os
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib.util import find_spec
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from vstory.core.errors import InputError, suggest
+from vstory.corpus.appearances import UNNAMED
+from vstory.inference.image_sequence import ImageSequence, Limits, gather
+
+File = str | os.PathLike[str]
+
+
+@contextmanager
+def opened_sequence(
+    images: File | Iterable[File],
+    portraits: Mapping[str, File] | None,
+    device: str,
+    on_bad_image: str,
+    max_images: int,
+    max_megapixels: float,
+) -> Iterator[tuple[ImageSequence, Path]]:
+    """The album, and a scratch folder that goes afterwards, with every face in it."""
+    if lacking := [name for name in ("torch", "transformers", "h5py", "av") if not find_spec(name)]:
+        raise InputError(
+            f"this environment has no {lacking[0]}.",
+            "Install vstory with its extra `faces` (in its source, `pip install '.[faces]'`).",
+        )
+    _require_choice("device", device, ("auto", "cpu", "cuda"))
+    _require_choice("on-bad-image", on_bad_image, ("fail", "skip"))
+    for name in portraits or {}:
+        if not name.strip() or UNNAMED.fullmatch(name):
+            raise InputError(f"--portrait: '{name}' can't be a name.", "Give the person's name.")
+    inputs = [images] if isinstance(images, str | os.PathLike) else images
+    with TemporaryDirectory(prefix="vstory-") as scratch:
+        album = gather(
+            [Path(path).expanduser() for path in inputs],
+            {name: Path(path).expanduser() for name, path in (portraits or {}).items()},
+            Limits(max_images, max_megapixels, on_bad_image == "skip"),
+            Path(scratch),
+        )
+        try:
+            yield album, Path(scratch)
+        except InputError as error:
+            raise _outside_a_project(error) from error
+
+
+def require_output(
+    option: str, path: File | None, suffixes: tuple[str, ...], album: ImageSequence
+) -> None:
+    if path is None:
+        return
+    target = Path(path)
+    if target.is_dir() or target.suffix.lower() not in suffixes:
+        raise InputError(f"--{option}: {path} won't do.", f"Name a {' or '.join(suffixes)} file.")
+    inputs = [image.path for image in album.images]
+    inputs += [character.portrait for character in album.sequence.characters if character.portrait]
+    if target.exists() and any(map(target.samefile, inputs)):
+        raise InputError(f"--{option}: {path} is one of the inputs.", "Name a new file.")
+
+
+def _require_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
+    if value not in choices:
+        raise InputError(f"--{option}: '{value}' is unknown.", suggest(value, choices))
+
+
+def _outside_a_project(error: InputError) -> InputError:
+    """The shared code names keys of params.yaml, where this user has options instead."""
+    problem, cure = error.problem.removeprefix("params.yaml, "), error.cure
+    for key, option in {
+        "vlm.model": "--model",
+        "set runtime.device: ": "pass --device ",
+        "runtime.device": "--device",
+        "set faces.backend: given if the data set has face boxes": "pass --no-faces",
+        "faces.pack or ": "",
+        "faces.pack: ": "",
+        "faces.backend: ": "",
+        "decode.cast_bias": "--cast-bias",
+        "Restore the settings that it was made with, or run `dvc repro` to train anew.": (
+            "Restore the pretrained weights or the face pack that it was trained with."
+        ),
+    }.items():
+        problem, cure = problem.replace(key, option), cure.replace(key, option)
+    return InputError(problem, cure)

@@ -1,0 +1,61 @@
+"""`tell`: a story about anyone's own pictures."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from vstory.core.errors import InputError
+from vstory.core.files import write_text
+from vstory.core.limits import MAX_IMAGES, MAX_MEGAPIXELS
+from vstory.inference.image_sequence import with_corrections
+from vstory.inference.requests import File, opened_sequence, require_output
+from vstory.models.vlm.settings import VlmSettings
+from vstory.report.story_page import story_page
+
+
+@dataclass(frozen=True)
+class Story:
+    images: list[str]
+    passages: list[str]  # one per image. A bundle's are as the pipeline writes them, with names
+    paragraphs: list[str]  # the same, for a reader
+
+    def __str__(self) -> str:
+        return "\n\n".join(self.paragraphs)
+
+
+def tell(
+    images: File | Iterable[File],
+    model: File | None = None,
+    portraits: Mapping[str, File] | None = None,
+    *,
+    appearances: File | None = None,
+    faces: bool | None = None,
+    cast_bias: float | None = None,
+    page: File | None = None,
+    device: str = "auto",
+    on_bad_image: str = "fail",
+    max_images: int = MAX_IMAGES,
+    max_megapixels: float = MAX_MEGAPIXELS,
+) -> Story:
+    """Tell the story of images, a folder or a video. docs/pictures.md explains each option."""
+    if cast_bias is not None and not 0 <= cast_bias < float("inf"):
+        raise InputError(f"--cast-bias: is {cast_bias}.", "Give a number from 0 up.")
+    if appearances is not None and portraits:
+        raise InputError(
+            f"{appearances}: says who is who already, so portraits would go unused.",
+            "Write the names in that file, and leave out --portrait.",
+        )
+    request = opened_sequence(images, portraits, device, on_bad_image, max_images, max_megapixels)
+    with request as (album, scratch):
+        require_output("page", page, (".html", ".htm"), album)
+        if appearances is not None:
+            album = with_corrections(album, Path(appearances))
+        from vstory.inference import loading  # slow, so after the checks
+
+        name = VlmSettings().model if model is None else str(model)
+        narrate = loading.by_bundle if loading.is_bundle(name) else loading.by_vlm
+        passages, paragraphs = narrate(name, loading.Job(album, scratch, device, faces, cast_bias))
+        if page is not None:
+            credit = Path(name).name if Path(name).exists() else name
+            write_text(Path(page), story_page(album.pictures(), paragraphs, credit))
+        return Story([image.id for image in album.images], passages, paragraphs)

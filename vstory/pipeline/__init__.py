@@ -1,1 +1,0 @@
-"""Settings, presets and the work behind each stage."""

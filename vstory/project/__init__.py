@@ -1,0 +1,1 @@
+"""Writing and upgrading a project outside the checkout."""

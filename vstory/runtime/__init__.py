@@ -1,0 +1,1 @@
+"""Devices, precision, pretrained models, and the local and Ray engines."""
