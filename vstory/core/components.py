@@ -1,20 +1,31 @@
-"""Importing a component that a setting names as `module:Class`."""
+"""Components: classes that a setting names as `module:Class`, and that own their `Settings`."""
 
 import importlib
+import re
 import sys
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
 from vstory.core.errors import InputError
+from vstory.core.settings import Settings
 
 T = TypeVar("T")
+
+
+def is_component(name: object) -> bool:
+    return isinstance(name, str) and re.fullmatch(r"[^\W\d][\w.]*:[^\W\d]\w*", name) is not None
+
+
+def find_modules_here() -> None:
+    if (here := str(Path.cwd())) not in sys.path:
+        sys.path.append(here)  # last, so that a stray file there hides no installed package
 
 
 def import_name(name: str, setting: str) -> Any:
     """Import `module:attribute`. Modules in the current folder are found too."""
     module, _, attribute = name.partition(":")
-    if (here := str(Path.cwd())) not in sys.path:
-        sys.path.append(here)  # last, so that a stray file there hides no installed package
+    find_modules_here()
     try:
         return getattr(importlib.import_module(module), attribute)
     except SyntaxError as error:
@@ -35,3 +46,18 @@ def load_class(name: str, base: type[T], setting: str) -> type[T]:
             f"{setting}: {name} is no {base.__name__}.", f"Derive it from {base.__name__}."
         )
     return found
+
+
+@cache
+def settings_class(component: type) -> type[Settings]:
+    """Join the `Settings` of a component and of its base classes, so that each keeps its keys."""
+    declared = (vars(each).get("Settings") for each in component.__mro__)
+    kinds = [kind for kind in declared if isinstance(kind, type) and issubclass(kind, Settings)]
+    bases = [k for k in dict.fromkeys(kinds) if not any(k in other.__mro__[1:] for other in kinds)]
+    keys = [key for kind in bases for key in kind.model_fields]
+    if twice := [key for key in keys if keys.count(key) > 1]:
+        raise InputError(
+            f"{component.__name__}.Settings: its base class has a setting '{twice[0]}' too.",
+            "Give yours another name.",
+        )
+    return type("Settings", tuple(bases), {}) if len(bases) > 1 else (*bases, Settings)[0]

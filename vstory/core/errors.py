@@ -20,11 +20,22 @@ class InputError(Exception):
         return f"{self.problem}\n{self.cure}"
 
 
+class SettingError(InputError):
+    """An error about one key of params.yaml. A command with options names its own instead."""
+
+    def __init__(self, setting: str, fault: str, cure: str, option_cure: str = "") -> None:
+        super().__init__(f"params.yaml, {setting}: {fault}", cure)
+        self.args = setting, fault, cure, option_cure  # so that it pickles
+        self.setting, self.fault, self.option_cure = setting, fault, option_cure or cure
+
+
 def suggest(word: str, valid: Iterable[str]) -> str:
     """A cure for an unknown name: the nearest valid one, or all of them."""
     choices = list(valid)
     nearest = difflib.get_close_matches(word, choices, n=1)
-    return f"Did you mean '{nearest[0]}'?" if nearest else f"Use one of: {', '.join(choices)}."
+    if nearest:
+        return f"Did you mean '{nearest[0]}'?"
+    return f"Use one of: {', '.join(choices)}." if choices else "Remove it."
 
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:

@@ -1,56 +1,162 @@
-"""Reading the project's own source, without running it."""
+"""Fingerprints of code and of files, by which stages, plans, pins and scratch work are known.
+
+A module's code is all that it imports from vstory and from the user's own modules, without comments
+and docstrings, and the files that those modules list in `FILES`. Nothing is imported to find that.
+"""
 
 import ast
+import json
+import os
+import sys
 from collections.abc import Iterator
+from contextlib import suppress
+from functools import cache
+from importlib.util import find_spec
 from pathlib import Path
+from typing import Any
 
-import vstory
+from platformdirs import user_cache_path
+
+from vstory.core.components import find_modules_here
 from vstory.core.errors import InputError
-from vstory.core.files import hash_file, hash_text
+from vstory.core.files import hash_file, hash_text, locked, write_text
+
+_SMALL_FILE = 1 << 20
 
 
-def source_file(module: str) -> Path | None:
-    """The file of a module in the library or in the project; None for anyone else's."""
-    parts = module.split(".")
-    root = Path(vstory.__file__).parents[1] if parts[0] == "vstory" else Path()
-    base = root.joinpath(*parts)
-    return next((f for f in (base.with_suffix(".py"), base / "__init__.py") if f.is_file()), None)
+def code_fingerprint(*modules: str) -> str:
+    return hash_text(json.dumps(module_fingerprints(*modules)))
 
 
-def _parse(file: Path) -> ast.Module:
-    try:
-        return ast.parse(file.read_bytes())
-    except SyntaxError as error:
-        raise InputError(f"{file}, line {error.lineno}: {error.msg}.", "Mend that line.") from None
-
-
-def defines(file: Path, name: str) -> bool:
-    return any(isinstance(n, ast.ClassDef) and n.name == name for n in ast.walk(_parse(file)))
-
-
-def imported_files(module: str) -> dict[str, Path]:
-    """The module and all of the project's modules that it imports, however indirectly."""
-    found: dict[str, Path] = {}
-    pending = [module]
+def module_fingerprints(*modules: str) -> dict[str, str]:
+    """A hash for each of these modules, and for each that they import, however indirectly."""
+    find_modules_here()
+    named = {"vstory", *(module.partition(".")[0] for module in modules)}
+    found: dict[str, str] = {}
+    pending = list(modules)
     while pending:
         name = pending.pop()
-        if name and name not in found and (file := source_file(name)):
-            found[name] = file
-            pending += [name.rpartition(".")[0], *_imports(name, file)]
+        if name and name not in found and (file := _source_file(name, named)):
+            found[name], imported = _read_module(name, file, file.read_bytes())
+            pending += [name.rpartition(".")[0], *imported]
     return dict(sorted(found.items()))
 
 
-def code_version(module: str) -> str:
-    return hash_text(" ".join(map(hash_file, imported_files(module).values())))
+def _source_file(module: str, named: set[str]) -> Path | None:
+    """None for an installed package's module, unless that package is among the `named`."""
+    top, *parts = module.split(".")
+    spec = None if top in sys.stdlib_module_names or top == "__main__" else find_spec(top)
+    if spec is None:
+        return None
+    roots = spec.submodule_search_locations or [(spec.origin or "").removesuffix(".py")]
+    for base in (Path(root, *parts) for root in roots):
+        if top in named or {"site-packages", "dist-packages"}.isdisjoint(base.parts):
+            for file in (base / "__init__.py", base.with_name(f"{base.name}.py")):
+                if file.is_file():
+                    return file
+    return None
 
 
-def _imports(module: str, file: Path) -> Iterator[str]:
+@cache
+def _parse(file: Path, source: bytes) -> tuple[ast.Module, list[ast.AST], str]:
+    """The tree, its nodes, and a hash of its code."""
+    try:
+        tree = ast.parse(source)
+    except SyntaxError as error:
+        raise InputError(f"{file}, line {error.lineno}: {error.msg}.", "Mend that line.") from None
+    for node in (nodes := list(ast.walk(tree))):
+        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
+            node.body = [line for line in node.body if not _is_filler(line)]
+    return tree, nodes, hash_text(ast.unparse(tree))
+
+
+def _is_filler(line: ast.stmt) -> bool:
+    """A docstring, or what stands in the place of one."""
+    is_text = isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant)
+    return is_text or isinstance(line, ast.Pass)
+
+
+def _read_module(name: str, file: Path, source: bytes) -> tuple[str, list[str]]:
+    tree, nodes, code = _parse(file, source)
+    hashes = [code]
+    for pattern in _constant(file, tree, "FILES") or ():
+        path = file.parent / Path(pattern).expanduser()
+        if not (matches := sorted(path.parent.glob(path.name))):
+            raise InputError(
+                f"{file}, FILES: there is no {path}.", "Give paths from the module's own folder."
+            )
+        hashes += map(hash_path, matches)
+    return hash_text(" ".join(hashes))[:16], list(_imports(name, file, nodes))
+
+
+def _constant(file: Path, tree: ast.Module, name: str) -> Any:
+    for line in tree.body:
+        if isinstance(line, ast.Assign | ast.AnnAssign) and line.value:
+            target = line.targets[0] if isinstance(line, ast.Assign) else line.target
+            if isinstance(target, ast.Name) and target.id == name:
+                try:
+                    value = ast.literal_eval(line.value)
+                except ValueError:
+                    problem = f"{file}, line {line.lineno}: {name} is read without running it."
+                    raise InputError(problem, 'Write it out, as in ["words.txt"].') from None
+                return [value] if isinstance(value, str) else value
+    return None
+
+
+def _imports(module: str, file: Path, nodes: list[ast.AST]) -> Iterator[str]:
     package = module.split(".") if file.name == "__init__.py" else module.split(".")[:-1]
-    for node in ast.walk(_parse(file)):
+    imported, used = set(), set()
+    for node in nodes:
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            imported |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
             above = package[: len(package) + 1 - node.level] if node.level else []
             origin = ".".join([*above, *filter(None, [node.module])])
-            yield origin
-            yield from (f"{origin}.{alias.name}" for alias in node.names if alias.name != "*")
+            imported |= {origin, *(f"{origin}.{alias.name}" for alias in node.names)}
+            used |= {alias.name for alias in node.names}
+        elif isinstance(node, ast.Attribute):
+            used.add(node.attr)
+    yield from imported
+    # These two export their public names on first use, so no import says where those come from.
+    for name in imported & {"vstory", "vstory.metrics"}:
+        init = _source_file(name, {"vstory"})
+        assert init
+        homes = _constant(init, _parse(init, init.read_bytes())[0], "_HOMES")
+        yield from (home for public, home in homes.items() if public in used or "*" in used)
+
+
+def hash_path(path: Path) -> str:
+    """Hash a file's or a folder's content, wherever it lies. Hidden files don't count.
+
+    Each file's hash is kept in the user's cache folder, so only new and changed files are read.
+    """
+    if path.is_file() and path.stat().st_size < _SMALL_FILE:
+        return hash_file(path)
+    memory = user_cache_path("vstory") / "hashes" / hash_text(str(path.resolve()))[:32]
+    known: dict[str, list[Any]] = {}
+    with suppress(OSError, ValueError):
+        known = json.loads(memory.read_bytes())
+    found = {}
+    for name in files_in(path):
+        stat = (path / name).stat()
+        state, last = [stat.st_size, stat.st_mtime_ns, stat.st_ino], known.get(name, [])
+        found[name] = last if last[:-1] == state else [*state, hash_file(path / name)]
+    if found != known:
+        with suppress(OSError), locked(memory):  # a read-only home costs only time
+            write_text(memory, json.dumps(found))
+    return hash_text(json.dumps([(name, found[name][-1]) for name in sorted(found)]))
+
+
+def files_in(path: Path) -> Iterator[str]:
+    """The names below a folder, links followed. A file has the one name ""."""
+    if path.is_file():
+        yield ""
+    seen = set()
+    for folder, folders, files in os.walk(path, followlinks=True):
+        seen.add(os.path.realpath(folder))
+        visible = (name for name in sorted(folders) if not name.startswith((".", "__pycache__")))
+        folders[:] = [name for name in visible if os.path.realpath(Path(folder, name)) not in seen]
+        here = Path(folder).relative_to(path)
+        for name in files:
+            if not name.startswith(".") and Path(folder, name).is_file():
+                yield (here / name).as_posix()

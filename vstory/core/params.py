@@ -7,9 +7,8 @@ from typing import Any, TypeVar, get_args, get_origin
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
-from vstory.core.errors import InputError, suggest
+from vstory.core.errors import InputError, SettingError, suggest
 from vstory.core.reading import read_text
-from vstory.core.settings import ComputeSettings
 
 T = TypeVar("T")
 
@@ -32,7 +31,10 @@ def parse_yaml(path: Path, yaml: YAML) -> dict[str, Any]:
 
 class Params:
     def __init__(self, document: dict[str, Any]) -> None:
-        self._document = document
+        self._document = {"features": {}, "compute": {}} | document  # these may be left out
+        if "swin" in document:  # the released name of `encoder`
+            encoder = {"encoder": self._document.pop("swin")}
+            self._document = merged(self._document, encoder)
 
     @classmethod
     def load(cls, path: Path) -> "Params":
@@ -41,13 +43,8 @@ class Params:
     def sections(self) -> list[str]:
         return [str(name) for name in self._document]
 
-    def compute(self) -> ComputeSettings:
-        """The one section that may be left out."""
-        is_given = "compute" in self._document
-        return self.read("compute", ComputeSettings) if is_given else ComputeSettings()
-
     def read(self, key: str, kind: type[T]) -> T:
-        """The value at a dotted key, as dvc.yaml declares it, validated as `kind`."""
+        """The value at a dotted key, validated as `kind`."""
         value: Any = self._document
         for part in key.split("."):
             if not isinstance(value, dict) or part not in value:
@@ -55,26 +52,40 @@ class Params:
                     f"params.yaml: has no {key}.", "Add it, or restore it with `vstory use PRESET`."
                 )
             value = value[part]
-        try:
-            return TypeAdapter(kind).validate_json(json.dumps(value, default=str), strict=True)
-        except ValidationError as error:
-            raise _explain(error, key, kind) from None
+        return validated(value, kind, key)
+
+
+def validated(value: Any, kind: type[T], key: str) -> T:
+    """`value` as a `kind`, or an error that names it by its dotted `key`."""
+    try:
+        return TypeAdapter(kind).validate_json(json.dumps(value, default=str), strict=True)
+    except ValidationError as error:
+        raise _explain(error, key, kind) from None
+
+
+def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    return base | {
+        key: merged(base[key], value)
+        if isinstance(value, dict) and isinstance(base.get(key), dict)
+        else value
+        for key, value in changes.items()
+    }
 
 
 def _explain(error: ValidationError, key: str, kind: Any) -> InputError:
     # A misspelt key is also a missing one; the misspelling is the news.
     first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
     path = [str(part) for part in first["loc"]]
-    place = f"params.yaml, {'.'.join([key, *path])}"
+    place = ".".join([key, *path])
     if first["type"] == "extra_forbidden":
-        return InputError(f"{place}: unknown key.", suggest(path[-1], _keys(kind, path[:-1])))
+        return SettingError(place, "unknown key.", suggest(path[-1], _keys(kind, path[:-1])))
     if first["type"] == "missing":
-        return InputError(f"{place}: is missing.", "Add it; docs/settings.md lists every key.")
+        return SettingError(place, "is missing.", "Add it; docs/settings.md lists every key.")
     cure = "Correct it; docs/settings.md lists every key."
     if first["type"] == "value_error":
-        return InputError(f"{place}: {first['ctx']['error']}.", cure)
+        return SettingError(place, f"{first['ctx']['error']}.", cure)
     demand = first["msg"].replace("Input should", "it should")
-    return InputError(f"{place}: is {json.dumps(first['input'])}, but {demand}.", cure)
+    return SettingError(place, f"is {json.dumps(first['input'])}, but {demand}.", cure)
 
 
 def _keys(kind: Any, path: list[str]) -> list[str]:

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from vstory.core import paths
-from vstory.core.errors import InputError, suggest
+from vstory.core.errors import InputError, SettingError, suggest
 from vstory.core.fingerprints import defines, source_file
 from vstory.core.params import Params
 from vstory.core.settings import ComputeSettings, RuntimeSettings
@@ -61,24 +61,25 @@ def validate(params: Params) -> None:
     for name in params.sections():
         if name not in SECTIONS and name not in _LISTS:
             cure = suggest(name, [*SECTIONS, *_LISTS])
-            raise InputError(f"params.yaml, {name}: unknown section.", cure)
+            raise SettingError(name, "unknown section.", cure)
     for name, kind in SECTIONS.items():
         if kind is not ComputeSettings or name in params.sections():
             params.read(name, kind)
     seeds = params.read("seeds", list[int])
     if not seeds or len(set(seeds)) < len(seeds) or not all(0 <= s < 2**32 for s in seeds):
-        raise InputError(f"params.yaml, seeds: is {seeds}.", "List distinct seeds, from 0 up.")
+        raise SettingError("seeds", f"is {seeds}.", "List distinct seeds, from 0 up.")
     _check_wiring(params, read_needs(params))
 
 
 def read_runs(params: Params) -> dict[str, Run]:
     names = params.read("runs", dict[str, Any])
     if not names:
-        raise InputError("params.yaml, runs: is empty.", "Add a run, or run `vstory use PRESET`.")
+        raise SettingError("runs", "is empty.", "Add a run, or run `vstory use PRESET`.")
     for name in names:
         if not re.fullmatch(r"[A-Za-z]\w*", name) or name.startswith("control_"):
-            raise InputError(
-                f"params.yaml, runs.{name}: is no valid name.",
+            raise SettingError(
+                f"runs.{name}",
+                "is no valid name.",
                 "Use letters, digits and underscores, and don't start with control_.",
             )
     runs = {name: params.read(f"runs.{name}", Run) for name in names}
@@ -86,14 +87,16 @@ def read_runs(params: Params) -> dict[str, Run]:
         module, _, attribute = run.storyteller.partition(":")
         file = source_file(module) if module.startswith(_STORYTELLER_PACKAGES) else None
         if file is None or not defines(file, attribute):
-            raise InputError(
-                f"params.yaml, runs.{name}.storyteller: there is no {run.storyteller}.",
+            raise SettingError(
+                f"runs.{name}.storyteller",
+                f"there is no {run.storyteller}.",
                 "Correct the name. Your own class goes in storytellers/NAME.py, and is named "
                 "storytellers.NAME:Class.",
             )
         if module.startswith("vstory.") and not module.startswith(f"vstory.models.{run.family}."):
-            raise InputError(
-                f"params.yaml, runs.{name}.family: {attribute} is not of the family {run.family}.",
+            raise SettingError(
+                f"runs.{name}.family",
+                f"{attribute} is not of the family {run.family}.",
                 "Correct the family or the storyteller.",
             )
     return runs
@@ -103,14 +106,15 @@ def read_needs(params: Params) -> graph.Needs:
     sections = ("analyses", "corpus", "detect", "faces", "track", "decode")
     needs = graph.Needs(read_runs(params), *(params.read(s, SECTIONS[s]) for s in sections))
     if needs.faces.backend == "given" and "insightface" in needs.stores():
-        raise InputError(
-            "params.yaml, faces.backend: given faces have no embedding, but a run reads the store "
-            "insightface.",
+        raise SettingError(
+            "faces.backend",
+            "given faces have no embedding, but a run reads the store insightface.",
             "Set faces.backend: insightface, and run `vstory use`.",
         )
     if needs.faces.backend == "given" and needs.track.faces and needs.tracks():
-        raise InputError(
-            "params.yaml, track.faces: is true, but given faces have no embedding to track by.",
+        raise SettingError(
+            "track.faces",
+            "is true, but given faces have no embedding to track by.",
             "Set track.faces: false or faces.backend: insightface, and run `vstory use`.",
         )
     return needs
@@ -123,23 +127,24 @@ def _check_wiring(params: Params, needs: graph.Needs) -> None:
     stores = {name: params.read(f"stores.{name}", graph.StoreWiring) for name in names}
     for name, store in stores.items():
         if graph.STORES.get(name) != store:
-            raise InputError(f"params.yaml, stores.{name}: is not how such a store is made.", cure)
+            raise SettingError(f"stores.{name}", "is not how such a store is made.", cure)
     for name in needs.stores():
         if name not in stores:
-            raise InputError(f"params.yaml, stores: lacks '{name}', which is read.", cure)
+            raise SettingError("stores", f"lacks '{name}', which is read.", cure)
     stages = params.read("stages", graph.Stages)
     for (stage, items), (_, wanted) in zip(stages, needs.stages(stores), strict=True):
         if wanted and not items:
-            raise InputError(f"params.yaml, stages.{stage}: is off, but its output is read.", cure)
+            raise SettingError(f"stages.{stage}", "is off, but its output is read.", cure)
         if items != wanted and (wanted or stage in ("probe", "analyse", "track")):
-            raise InputError(f"params.yaml, stages.{stage}: does not fit the other settings.", cure)
+            raise SettingError(f"stages.{stage}", "does not fit the other settings.", cure)
 
 
 def check_models(params: Params) -> None:
     """Ask for every model now, not hours later when their stage comes up."""
     if params.compute().engine == "ray" and not find_spec("ray"):
-        raise InputError(
-            "params.yaml, compute.engine: is ray, which is not installed.",
+        raise SettingError(
+            "compute.engine",
+            "is ray, which is not installed.",
             "Install vstory with its extra `ray`, as in `pip install '.[ray]'`, on every node.",
         )
     stages = params.read("stages", graph.Stages)
@@ -165,9 +170,9 @@ def check_models(params: Params) -> None:
         config = fetch_config(f"{section}.model", settings.model)
         wanted = _MODEL_TYPES.get(section)
         if wanted and config.get("model_type") not in wanted:
-            raise InputError(
-                f"params.yaml, {section}.model: '{settings.model}' is no "
-                f"{' or '.join(wanted)} model.",
+            raise SettingError(
+                f"{section}.model",
+                f"'{settings.model}' is no {' or '.join(wanted)} model.",
                 f"Name one that is, such as {SECTIONS[section]().model}.",
             )
         if section == "detect":
@@ -175,8 +180,9 @@ def check_models(params: Params) -> None:
         if section == "swin":
             settings.require_whole_patches(config.get("patch_size", 1))
         if section == "gpt" and (settings.layers or 0) > config.get("n_layer", math.inf):
-            raise InputError(
-                f"params.yaml, gpt.layers: '{settings.model}' has only {config['n_layer']}.",
+            raise SettingError(
+                "gpt.layers",
+                f"'{settings.model}' has only {config['n_layer']}.",
                 "Lower it, or set it to null to keep them all.",
             )
 

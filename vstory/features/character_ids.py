@@ -8,7 +8,7 @@ import numpy as np
 from pydantic import BaseModel
 
 from vstory.core.boxes import Box
-from vstory.core.errors import InputError
+from vstory.core.errors import SettingError
 from vstory.corpus.cast import SLOTS, casts_by_images
 from vstory.corpus.records import Image, Sequence
 from vstory.features.labels import lacking_labels
@@ -27,8 +27,9 @@ _SAME_BOX = 0.5
 def store_oracle(target: Path, images: list[Image], sequences: list[Sequence]) -> None:
     """A row per labelled character."""
     if need := lacking_labels(sequences, ("train", "test")).get("oracle"):
-        raise InputError(
-            f"params.yaml, runs: the store oracle needs {need}.",
+        raise SettingError(
+            "runs",
+            f"the store oracle needs {need}.",
             "Add them in appearances.json, or remove the runs that read it and run `vstory use`.",
         )
     if unlabelled := sum(sequence.appearances is None for sequence in sequences):

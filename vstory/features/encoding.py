@@ -9,7 +9,7 @@ import numpy as np
 
 from vstory.core.batching import batched
 from vstory.core.boxes import Box
-from vstory.core.errors import InputError
+from vstory.core.errors import SettingError
 from vstory.corpus.image_files import distinct, load_image
 from vstory.corpus.records import Image
 from vstory.features.persons import origin_of, read_persons
@@ -138,8 +138,9 @@ def store_regions(
 def store_face_embeddings(target: Path, images: list[Image], faces: Store) -> None:
     """A row per person with a face. `box` is the face's."""
     if "embedding" not in faces.columns:
-        raise InputError(
-            f"params.yaml, faces.backend: given faces have no embedding for '{target.stem}'.",
+        raise SettingError(
+            "faces.backend",
+            f"given faces have no embedding for '{target.stem}'.",
             "Set faces.backend: insightface, or drop the runs that read that store.",
         )
     kept = {i.hash: ~np.isnan(faces.read(i.hash, "face")[:, 0]) for i in distinct(images)}

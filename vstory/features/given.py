@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Literal
 
 from vstory.core.boxes import Box
-from vstory.core.errors import InputError
+from vstory.core.errors import InputError, SettingError
 from vstory.corpus.records import Image, Record, Sequence, read_records
 from vstory.vision.assignment import match_boxes
 
@@ -73,8 +73,9 @@ def read_given(path: Path, part: Literal["persons", "faces"]) -> dict[str, tuple
     boxes = {each.hash: getattr(each, part) for each in read_records(path, GivenBoxes)}
     if not any(boxes.values()):
         section = "detect" if part == "persons" else "faces"
-        raise InputError(
-            f"params.yaml, {section}.backend: is given, but the data set has no boxes of {part}.",
+        raise SettingError(
+            f"{section}.backend",
+            f"is given, but the data set has no boxes of {part}.",
             _CURES[part],
         )
     return boxes

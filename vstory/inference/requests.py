@@ -7,11 +7,19 @@ from importlib.util import find_spec
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from vstory.core.errors import InputError, suggest
+from vstory.core.errors import InputError, SettingError, suggest
 from vstory.corpus.appearances import UNNAMED
 from vstory.inference.image_sequence import ImageSequence, Limits, gather
 
 File = str | os.PathLike[str]
+
+_OPTIONS = {
+    "vlm.model": "--model",
+    "runtime.device": "--device",
+    "decode.cast_bias": "--cast-bias",
+    "faces.pack": "the face pack",
+    "faces.backend": "faces",
+}
 
 
 @contextmanager
@@ -44,8 +52,9 @@ def opened_sequence(
         )
         try:
             yield album, Path(scratch)
-        except InputError as error:
-            raise _outside_a_project(error) from error
+        except SettingError as error:  # this user has options, and no params.yaml
+            option = _OPTIONS.get(error.setting, error.setting)
+            raise InputError(f"{option}: {error.fault}", error.option_cure) from error
 
 
 def require_output(
@@ -65,23 +74,3 @@ def require_output(
 def _require_choice(option: str, value: str, choices: tuple[str, ...]) -> None:
     if value not in choices:
         raise InputError(f"--{option}: '{value}' is unknown.", suggest(value, choices))
-
-
-def _outside_a_project(error: InputError) -> InputError:
-    """The shared code names keys of params.yaml, where this user has options instead."""
-    problem, cure = error.problem.removeprefix("params.yaml, "), error.cure
-    for key, option in {
-        "vlm.model": "--model",
-        "set runtime.device: ": "pass --device ",
-        "runtime.device": "--device",
-        "set faces.backend: given if the data set has face boxes": "pass --no-faces",
-        "faces.pack or ": "",
-        "faces.pack: ": "",
-        "faces.backend: ": "",
-        "decode.cast_bias": "--cast-bias",
-        "Restore the settings that it was made with, or run `dvc repro` to train anew.": (
-            "Restore the pretrained weights or the face pack that it was trained with."
-        ),
-    }.items():
-        problem, cure = problem.replace(key, option), cure.replace(key, option)
-    return InputError(problem, cure)

@@ -8,7 +8,7 @@ import torch
 from tqdm import tqdm
 
 from vstory.core.batching import batched, cut
-from vstory.core.errors import InputError
+from vstory.core.errors import SettingError
 from vstory.corpus.cast import Cast, casts_by_images
 from vstory.corpus.image_files import load_image
 from vstory.corpus.records import Image, Sequence
@@ -30,11 +30,11 @@ class Written:
 
 
 def features_for_writing(
-    stores: Mapping[str, Store], root: Path, images: list[Image], told: list[Sequence] | None
+    stores: Mapping[str, Store], root: Path, images: list[Image], tracked: list[Sequence] | None
 ) -> Features:
-    """`told` are the sequences with their tracks or labels, if the run is to know them."""
+    """`tracked` are the sequences with their tracks or labels, if the run is to know them."""
     by_hash = {image.hash: image for image in images}
-    casts = None if told is None else casts_by_images(images, told)
+    casts = None if tracked is None else casts_by_images(images, tracked)
     return Features(stores, casts, lambda key: load_image(root, by_hash[key]))
 
 
@@ -48,8 +48,9 @@ def write_stories(
 ) -> dict[str, Written]:
     """Always in fp32: in lower precision a story would depend on the others in its batch."""
     if settings.cast_bias and not model.follows_guidance:
-        raise InputError(
-            f"decode.cast_bias: {type(model).__name__} does its own decoding, and can't be guided.",
+        raise SettingError(
+            "decode.cast_bias",
+            f"{type(model).__name__} does its own decoding, and can't be guided.",
             "Set it to 0, or heed `pictures.casts` in `write` and set `follows_guidance = True`.",
         )
     model = model.to(device).eval()
@@ -80,7 +81,7 @@ def finish(
 
 
 def _names(passages: list[str], cast: Cast, by_slot: bool) -> dict[str, str]:
-    """A model that is told no slots gets those that CM would match its placeholders with."""
+    """A model without character ids gets those that CM would match its placeholders with."""
     if not any(cast.names):
         return {}
     slotted = passages if by_slot else align_to_slots(passages, cast.presence())

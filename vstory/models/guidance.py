@@ -28,25 +28,25 @@ class Guide:
         """+1, 0 or -1 for each name's token, as the next of the story's last passage."""
         if len(story) > len(self.cast.boxes):
             return {}
-        told = [[self.names[t] for t in passage if t in self.names] for passage in story]
+        named = [[self.names[t] for t in passage if t in self.names] for passage in story]
         shown = self.cast.boxes[len(story) - 1]
-        slots = self._by_first_mention(told) if self.slots is None else self.slots
-        named_here = {slots.get(name) for name in told[-1]}
+        slots = self._by_first_mention(named) if self.slots is None else self.slots
+        named_here = {slots.get(name) for name in named[-1]}
         has_newcomer = self.slots is None and any(slot not in slots.values() for slot in shown)
 
         def sign(name: str) -> int:
             if name in ("[male]", "[female]"):  # VIST's could be anyone
-                return 1 if len(told[-1]) < len(shown) else -1
+                return 1 if len(named[-1]) < len(shown) else -1
             if name not in slots:
                 return 1 if has_newcomer else -1
             return int(slots[name] not in named_here) if slots[name] in shown else -1
 
         return {token: sign(name) for token, name in self.names.items()}
 
-    def _by_first_mention(self, told: list[list[str]]) -> Mapping[str, int | None]:
+    def _by_first_mention(self, named: list[list[str]]) -> Mapping[str, int | None]:
         """A new name goes to the first of those shown who has none yet."""
         slots: dict[str, int | None] = {}
-        for names, shown in zip(told, self.cast.boxes, strict=False):
+        for names, shown in zip(named, self.cast.boxes, strict=False):
             for name in names:
                 slots.setdefault(name, next((s for s in shown if s not in slots.values()), None))
         return slots

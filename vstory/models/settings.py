@@ -1,72 +1,80 @@
 """The settings that all storytellers share: runs, schedules and decoding."""
 
-from typing import Any, Literal, Self
+from typing import Any, Literal, Self, TypeVar
 
 from pydantic import Field, model_validator
 
+from vstory.core.components import is_component
+from vstory.core.errors import suggest
+from vstory.core.params import merged, validated
 from vstory.core.settings import Settings
 
+S = TypeVar("S", bound=Settings)
+
 CHARACTER_STORES = ("body", "insightface", "cast")  # a feature per person, added to its object
-SEQUENCE_STORES = ("oracle", "cast")  # slots: what they hold for an image depends on its sequence
+SEQUENCE_STORES = ("oracle", "cast")  # character ids, which differ by sequence
 TEXT_STORES = ("words", "sentences")
+# Every other store has one vector per image: `global`, and those of the `features` section.
+_NOT_POOLED = ("obj", "grid", "regions", *CHARACTER_STORES, *SEQUENCE_STORES, *TEXT_STORES)
 
-StoreName = Literal[
-    "global", "obj", "body", "insightface", "oracle", "cast", "grid", "words", "sentences"
-]
+_GPT, _TAPM = "vstory.models.gpt.model:GptStoryteller", "vstory.models.gpt.tapm:Tapm"
+_LOSSES = {"vcl": "vstory.models.gpt.coherence:CoherenceLoss"}
+OBJECTIVES = ("xent", "vcl", "tapm", "vlm")  # each has a section of params.yaml; vlm is not trained
 
-_TAPM = "vstory.models.gpt.tapm:Tapm"
-_NEEDS = {
-    "gpt": ["global"],
-    "lstm": ["grid"],
-    "vcl": ["obj"],
-    "body": ["obj"],
-    "insightface": ["obj"],
-    "cast": ["obj"],
-    "vstory.models.lstm.model:BertHlstm": list(TEXT_STORES),
-}
-_READS = {
-    "gpt": ("global", "obj", *CHARACTER_STORES, *SEQUENCE_STORES),
-    "lstm": ("grid", *TEXT_STORES),
-    "vlm": ("cast",),
-}
+
+def is_pooled(store: str) -> bool:
+    return store not in _NOT_POOLED
 
 
 class Run(Settings):
-    """One entry of `runs`. `family` and `objective` name the sections that it reads."""
+    """One entry of `runs`. `family` and a built-in `objective` name the sections that it reads."""
 
-    storyteller: str = Field(pattern=r"^[\w.]+:\w+$")
-    family: Literal["gpt", "lstm", "vlm"]
-    objective: Literal["xent", "vcl", "tapm", "vlm"]  # vlm is not trained
-    stores: list[StoreName]
+    storyteller: str = Field(default=_GPT, pattern=r"^[\w.]+:\w+$")
+    family: Literal["gpt", "lstm", "vlm"] = "gpt"
+    objective: str = "xent"
+    stores: list[str] = ["global"]
+    settings: dict[str, Any] = {}  # of its storyteller and its loss, over those of the sections
+    predictions: str | None = None  # a file of someone's stories, in the place of all the above
+
+    @model_validator(mode="before")
+    @classmethod
+    def _predictions_stand_alone(cls, given: Any) -> Any:
+        if isinstance(given, dict) and given.get("predictions"):
+            return {"stores": []} | given
+        return given
 
     @model_validator(mode="after")
-    def _has_what_it_needs(self) -> Self:
+    def _fits_together(self) -> Self:
+        if self.objective not in OBJECTIVES and not is_component(self.objective):
+            cure = suggest(self.objective, [*OBJECTIVES, "module:Class"])
+            raise ValueError(f"there is no objective '{self.objective}'. {cure.rstrip('.')}")
+        if self.predictions and (self.stores or self.settings or self.storyteller != _GPT):
+            raise ValueError("a run with predictions has no storyteller, stores or settings")
         if (self.family == "vlm") != (self.objective == "vlm"):
             raise ValueError("the family vlm and the objective vlm need each other")
-        if self.family == "lstm" and self.objective != "xent":
+        if self.family == "lstm" and self.objective in ("vcl", "tapm"):
             raise ValueError(f"the objective {self.objective} needs the family gpt")
         is_built_in = self.storyteller.startswith("vstory.")
         if is_built_in and (self.objective == "tapm") != (self.storyteller == _TAPM):
             raise ValueError(f"the objective tapm and the storyteller {_TAPM} need each other")
         if set(SEQUENCE_STORES) <= set(self.stores):
             raise ValueError("the stores oracle and cast number the characters differently")
-        reads = [] if self.family == "vlm" else self.stores  # it looks at the pictures itself
-        for part in (self.family, self.objective, self.storyteller, *reads):
-            if lacking := [store for store in _NEEDS.get(part, []) if store not in self.stores]:
-                raise ValueError(f"{part} needs the store {lacking[0]}")
-        unread = [store for store in self.stores if store not in _READS[self.family]]
-        if unread and is_built_in:
-            raise ValueError(f"{self.storyteller} does not read the store {unread[0]}")
         return self
 
     @property
+    def loss(self) -> str | None:
+        """The class of the loss that is added to the cross-entropy, if there is one."""
+        return self.objective if is_component(self.objective) else _LOSSES.get(self.objective)
+
+    @property
     def slots(self) -> str | None:
-        """The store whose slots number the model's placeholders, if any."""
+        """The store whose character ids number the model's placeholders, if any."""
         return next((store for store in self.stores if store in SEQUENCE_STORES), None)
 
     def reads_tracks(self, decode: "DecodeSettings") -> bool:
-        """Guidance follows the tracks, but an oracle has its labels."""
-        return self.slots == "cast" or (decode.cast_bias > 0 and self.slots is None)
+        """Whether it is given the tracks. Guidance needs them, but an oracle has its labels."""
+        is_guided = decode.cast_bias > 0 and self.slots is None and not self.predictions
+        return self.slots == "cast" or is_guided
 
 
 class Recipe(Settings):
@@ -75,6 +83,15 @@ class Recipe(Settings):
     run: Run
     family: dict[str, Any]
     objective: dict[str, Any]
+
+    def settings(self, kind: type[S], section: dict[str, Any], run: str = "NAME") -> S:
+        """The values of `section`, and over them the keys of `run.settings` that `kind` has."""
+        own = {key: value for key, value in self.run.settings.items() if key in kind.model_fields}
+        return validated(merged(section, own), kind, f"runs.{run}.settings")
+
+    def schedule(self, run: str = "NAME") -> "Schedule":
+        train = merged(self.family, self.run.settings)["train"]
+        return validated(train, Schedule, f"runs.{run}.settings.train")
 
 
 class Schedule(Settings):

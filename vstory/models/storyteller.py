@@ -1,26 +1,21 @@
 """What the training loop and the pipeline ask of a model."""
 
-import importlib
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
-from vstory.core.errors import InputError
+from vstory.core.components import load_class, settings_class
+from vstory.core.errors import SettingError
 from vstory.models.batches import Batch, Pictures
 from vstory.models.data import Example, Features
 from vstory.models.decoding import Passage, Writer, write_passages
 from vstory.models.guidance import Guide
-from vstory.models.settings import DecodeSettings, Recipe
-
-
-@dataclass(frozen=True)
-class Phase:
-    name: str
-    share: float = 1  # of the epochs
-    frozen: tuple[str, ...] = ()  # names of submodules
+from vstory.models.losses import STORY, Loss, Phase, States
+from vstory.models.settings import DecodeSettings, Recipe, XentSettings
 
 
 @dataclass(frozen=True)
@@ -31,12 +26,11 @@ class Term:
     count: int
 
 
-STORY = Phase("story")
 Attended = list[tuple[str, Tensor]]  # a passage: each word, with its weights over the grid's cells
 
 
 class Storyteller(nn.Module, ABC):
-    """Gives a loss and writes stories. It knows nothing of files, devices or DVC.
+    """Base class of models: it gives a loss and writes stories, and knows no file or device.
 
     Users derive from it, and a new member here would hide a layer of theirs with that name.
     """
@@ -47,6 +41,8 @@ class Storyteller(nn.Module, ABC):
         """Build the layers from JSON alone: a bundle then fills in the weights."""
         super().__init__()
         self.recipe, self.assets = recipe, assets
+        if settings_class(type(self)).model_fields:
+            self.settings: Any = storyteller_settings(type(self), recipe)
 
     @classmethod
     def targets(cls, features: Features, examples: list[Example]) -> list[Example]:
@@ -72,23 +68,70 @@ class Storyteller(nn.Module, ABC):
 
 
 class TokenStoryteller(Storyteller):
-    """Writes token by token, and so gets all of the decoding options."""
+    """A model that predicts tokens. It gets cross-entropy, any `Loss`, and all ways to decode."""
 
     follows_guidance = True
 
-    @abstractmethod
-    def writer(self, pictures: Pictures) -> Writer: ...
+    def __init__(self, recipe: Recipe, assets: dict[str, Any]) -> None:
+        super().__init__(recipe, assets)
+        section = recipe.objective if recipe.run.objective == "xent" else {}
+        self._smoothing = recipe.settings(XentSettings, section).label_smoothing
+        self.added_loss: Loss | None = None
+        if recipe.run.loss:
+            kind = load_class(recipe.run.loss, Loss, "objective")
+            settings = recipe.settings(settings_class(kind), recipe.objective)
+            self.added_loss = kind(settings, self.width())
 
     @abstractmethod
-    def text(self, tokens: list[int]) -> str: ...
+    def width(self) -> int:
+        """The width of its states, from `settings` and `assets` alone."""
 
     @abstractmethod
+    def states(self, batch: Batch, with_text: bool = True) -> States:
+        """Read the batch's true passages. Without `with_text`, the tokens may be left out."""
+
+    @abstractmethod
+    def writer(self, pictures: Pictures) -> Writer:
+        """Its state for writing about these pictures."""
+
+    @abstractmethod
+    def text(self, tokens: list[int]) -> str:
+        """A passage from its tokens."""
+
     def person_tokens(self) -> dict[int, str]:
         """The tokens that are placeholders for people."""
+        return {}
+
+    def count_tokens(self, batch: Batch) -> int | None:
+        """How many tokens `states` would predict, so that a split batch is weighed exactly."""
+        return None
+
+    def phases(self) -> list[Phase]:
+        return self.added_loss.phases() if self.added_loss else [STORY]
+
+    def forward(self, batch: Batch, phase: Phase = STORY) -> dict[str, Tensor]:
+        weights, losses = self._weights(phase), {}
+        states = self.states(batch, "xent" in weights)
+        if "xent" in weights:
+            smoothing = self._smoothing * self.training
+            losses["xent"] = cross_entropy(states.logits, states.targets, label_smoothing=smoothing)
+        if self.added_loss:
+            losses[self.added_loss.name] = self.added_loss(batch, states)
+        weighed = [weight * losses[name] for name, weight in weights.items()]
+        return {"loss": torch.stack(weighed).sum(), **losses}
 
     def terms(self, batch: Batch, phase: Phase) -> dict[str, Term]:
         """The scalars of `forward` that are no mean over stories, so that a batch can be split."""
-        return {}
+        counts = {"xent": self.count_tokens(batch)}
+        if self.added_loss:
+            counts[self.added_loss.name] = self.added_loss.count(batch)
+        weights = self._weights(phase).items()
+        return {name: Term(w, n) for name, w in weights if (n := counts[name]) is not None}
+
+    def _weights(self, phase: Phase) -> dict[str, float]:
+        if (loss := self.added_loss) is None:
+            return {"xent": 1}
+        return {loss.name: 1} if phase.name == loss.name else {"xent": 1, loss.name: loss.weight}
 
     def similarities(self, pictures: Pictures) -> Tensor | None:
         """For the report: the coherence loss's S [images, persons] of one sequence, if any."""
@@ -105,9 +148,10 @@ class TokenStoryteller(Storyteller):
 
     def _guides(self, pictures: Pictures) -> list[Guide]:
         if not (tokens := self.person_tokens()):
-            raise InputError(
-                "decode.cast_bias: this model knows no placeholder such as [male0] to guide.",
-                "Set it to 0, or train on stories that have placeholders for their characters.",
+            raise SettingError(
+                "decode.cast_bias",
+                "this model knows no placeholder such as [male0] to guide.",
+                "Set it to 0, or use a run such as cast, which makes placeholders for real names.",
             )
         by_slot = self.recipe.run.slots is not None
         return [Guide.for_placeholders(cast, tokens, by_slot) for cast in pictures.casts]
@@ -116,18 +160,11 @@ class TokenStoryteller(Storyteller):
         return [self.text(passage.tokens) for passage in self.passages(pictures, settings)]
 
 
-def storyteller_class(name: str) -> type[Storyteller]:
-    module, _, attribute = name.partition(":")
-    try:
-        found = getattr(importlib.import_module(module), attribute)
-    except (ImportError, AttributeError) as error:
-        raise InputError(
-            f"storyteller {name}: can't be imported ({error}).",
-            "Run from the project that holds it, or correct the name.",
-        ) from None
-    if not (isinstance(found, type) and issubclass(found, Storyteller)):
-        raise InputError(
-            f"storyteller {name}: is no Storyteller.",
-            "Derive it from vstory.models.storyteller.Storyteller.",
-        )
-    return found
+def storyteller_class(name: str, setting: str = "storyteller") -> type[Storyteller]:
+    return load_class(name, Storyteller, setting)  # type: ignore[type-abstract]
+
+
+def storyteller_settings(kind: type[Storyteller], recipe: Recipe, run: str = "NAME") -> Any:
+    """What `self.settings` is. A class with a `params_section` starts from that section."""
+    section = recipe.family if hasattr(kind, "params_section") else {}
+    return recipe.settings(settings_class(kind), section, run)

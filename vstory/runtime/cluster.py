@@ -12,7 +12,7 @@ os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 import ray
 from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
 
-from vstory.core.errors import InputError, counted
+from vstory.core.errors import InputError, SettingError, counted
 from vstory.runtime.jobs import Job, Result, Shard
 
 log = logging.getLogger(__name__)
@@ -37,8 +37,9 @@ def run_on_cluster(
     try:
         ray.init(address="auto", logging_level=logging.ERROR, log_to_driver=False)
     except ConnectionError:
-        raise InputError(
-            "params.yaml, compute.engine: is ray, but no Ray cluster answers.",
+        raise SettingError(
+            "compute.engine",
+            "is ray, but no Ray cluster answers.",
             "Start one with `ray start --head`, or use the engine local. To join another, set "
             "RAY_ADDRESS, and RAY_AUTH_MODE and RAY_AUTH_TOKEN as that cluster has them.",
         ) from None
@@ -62,8 +63,9 @@ def _places(on_gpus: bool) -> list[dict[str, Any]]:
         if any(node.get("GPU") for node in nodes):
             log.warning("The cluster's GPUs stay idle. To use them, run on a node that has one.")
     if not places:
-        raise InputError(
-            f"params.yaml, compute.engine: the Ray cluster has no {'GPU' if on_gpus else 'CPU'}.",
+        raise SettingError(
+            "compute.engine",
+            f"the Ray cluster has no {'GPU' if on_gpus else 'CPU'}.",
             "Add a node with `ray start --address`, or change runtime.device.",
         )
     log.info("Extracting on %s.", counted(len(places), "Ray worker"))

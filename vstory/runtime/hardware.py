@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from vstory.core.errors import InputError
+from vstory.core.errors import SettingError
 from vstory.core.settings import RuntimeSettings
 
 log = logging.getLogger(__name__)
@@ -36,16 +36,16 @@ class Hardware:
 def choose_hardware(settings: RuntimeSettings) -> Hardware:
     has_gpu = torch.cuda.is_available()
     if settings.device == "cuda" and not has_gpu:
-        raise InputError(
-            "params.yaml, runtime.device: is cuda, but torch finds no GPU.",
+        raise SettingError(
+            "runtime.device",
+            "is cuda, but torch finds no GPU.",
             "Check the driver and CUDA_VISIBLE_DEVICES, or set runtime.device: cpu.",
+            "Check the driver and CUDA_VISIBLE_DEVICES, or pass --device cpu.",
         )
     device = "cuda" if has_gpu and settings.device != "cpu" else "cpu"
     precision = _fastest_precision(device) if settings.precision == "auto" else settings.precision
     if (device, precision) == ("cpu", "fp16"):
-        raise InputError(
-            "params.yaml, runtime.precision: fp16 needs a GPU.", "Set runtime.precision: auto."
-        )
+        raise SettingError("runtime.precision", "fp16 needs a GPU.", "Set runtime.precision: auto.")
     if device == "cpu":
         _keep_freed_memory()
     reason = " (no GPU found)" if settings.device == "auto" and not has_gpu else ""

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from vstory.core.errors import InputError
+from vstory.core.errors import InputError, SettingError
 
 
 @contextmanager
@@ -18,8 +18,9 @@ def loading(setting: str, name: str) -> Iterator[None]:
         raise
     except Exception as error:
         reason = (str(error).strip() or type(error).__name__).splitlines()[0]
-        raise InputError(
-            f"params.yaml, {setting}: can't load '{name}'. {reason}",
+        raise SettingError(
+            setting,
+            f"can't load '{name}'. {reason}",
             "Check the name and your connection to huggingface.co, or give a folder that "
             "holds the model's config.json and model.safetensors.",
         ) from error

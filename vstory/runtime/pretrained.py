@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from vstory.core.errors import InputError, listed
+from vstory.core.errors import SettingError, listed
 from vstory.runtime.hub import loading
 
 
@@ -20,8 +20,9 @@ def load_transformer(model_class: Any, setting: str, name: str, **options: Any) 
             name, output_loading_info=True, dtype=torch.float32, **options
         )
     if missing := sorted(report["missing_keys"]):
-        raise InputError(
-            f"params.yaml, {setting}: '{name}' has no weights for {listed(missing, 3)}.",
+        raise SettingError(
+            setting,
+            f"'{name}' has no weights for {listed(missing, 3)}.",
             f"Name a complete {type(model).__name__} checkpoint.",
         )
     return model.eval()

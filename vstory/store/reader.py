@@ -68,7 +68,8 @@ class Store:
         if differences := self.provenance.differences(expected):
             raise InputError(
                 f"{self.path}: does not fit {user}: it has {', and '.join(differences)}.",
-                "Restore the settings that it was made with, or run `dvc repro` to train anew.",
+                "Restore the settings, pretrained weights or face pack that it was trained with, "
+                "or train anew.",
             )
 
     def _place(self, key: str) -> int:

@@ -13,8 +13,9 @@ from tqdm import tqdm
 from vstory.core.errors import InputError
 from vstory.core.settings import ComputeSettings
 from vstory.models.data import Example, Features
+from vstory.models.losses import Phase
 from vstory.models.settings import Schedule
-from vstory.models.storyteller import Phase, Storyteller
+from vstory.models.storyteller import Storyteller
 from vstory.runtime.hardware import Hardware
 from vstory.training.checkpoints import Checkpoints, History
 from vstory.training.curves import Losses, Point, means

@@ -11,7 +11,7 @@ from contextlib import contextmanager
 
 import torch
 
-from vstory.core.errors import InputError, counted
+from vstory.core.errors import SettingError, counted
 from vstory.runtime.hardware import Hardware
 
 _LOOPBACK = "127.0.0.1"
@@ -27,9 +27,9 @@ def relaunch(module: str, processes: int, hardware: Hardware) -> None:
     if processes == 1:
         return
     if hardware.device.type == "cuda" and processes > (gpus := torch.cuda.device_count()):
-        raise InputError(
-            f"params.yaml, compute.processes: is {processes}, but torch finds "
-            f"{counted(gpus, 'GPU')}.",
+        raise SettingError(
+            "compute.processes",
+            f"is {processes}, but torch finds {counted(gpus, 'GPU')}.",
             "Lower it, or check CUDA_VISIBLE_DEVICES.",
         )
     with socket.create_server((_LOOPBACK, 0)) as free:

@@ -9,8 +9,9 @@ from accelerate.utils import DistributedDataParallelKwargs
 from torch import Tensor
 
 from vstory.models.batches import Batch
+from vstory.models.losses import Phase
 from vstory.models.settings import Schedule
-from vstory.models.storyteller import Phase, Storyteller, Term, TokenStoryteller
+from vstory.models.storyteller import Storyteller, Term, TokenStoryteller
 from vstory.runtime.hardware import Hardware
 from vstory.training.feed import Share
 

@@ -10,7 +10,7 @@ from urllib.request import urlopen
 
 from tqdm import tqdm
 
-from vstory.core.errors import InputError
+from vstory.core.errors import SettingError
 from vstory.core.files import atomic, hash_text, require_space
 
 _SECONDS_OF_SILENCE = 60
@@ -56,8 +56,9 @@ def _download(setting: str, url: str, target: Path) -> None:
             if size and file.tell() < size:
                 raise ConnectionError(f"It broke off after {file.tell():,} of {size:,} bytes")
     except (OSError, HTTPException, ValueError) as error:
-        raise InputError(
-            f"params.yaml, {setting}: can't download {url}. {error}.",
+        raise SettingError(
+            setting,
+            f"can't download {url}. {error}.",
             f"Check the URL and your connection, or download the file and set {setting} to its "
             "path.",
         ) from error
@@ -76,7 +77,8 @@ def _require_checkpoint(setting: str, name: str, path: Path) -> None:
         problem = "is cut off"
     else:
         problem = "is not a PyTorch checkpoint"
-    raise InputError(
-        f"params.yaml, {setting}: {name} {problem}.",
+    raise SettingError(
+        setting,
+        f"{name} {problem}.",
         "Download the .pth file again, from a direct link to it.",
     )

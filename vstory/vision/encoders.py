@@ -9,7 +9,7 @@ import PIL.Image
 import torch
 from torch import Tensor
 
-from vstory.core.errors import InputError
+from vstory.core.errors import SettingError
 from vstory.core.settings import RuntimeSettings
 from vstory.runtime.hardware import Hardware
 from vstory.runtime.hub import loading
@@ -100,8 +100,9 @@ class GridEncoder(Encoder):
         stages = list(getattr(whole, "feature_info", []))
         strides = [stage["reduction"] for stage in stages]
         if strides.count(_GRID_STRIDE) != 1:
-            raise InputError(
-                f"params.yaml, cnn.model: '{settings.model}' has no single stage at stride 16.",
+            raise SettingError(
+                "cnn.model",
+                f"'{settings.model}' has no single stage at stride 16.",
                 "Use a timm CNN, such as timm/vgg16.tv_in1k.",
             )
         stage = strides.index(_GRID_STRIDE)

@@ -8,7 +8,7 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
-from vstory.core.errors import InputError
+from vstory.core.errors import InputError, SettingError
 from vstory.vision.settings import FaceSettings
 
 VARIABLE, DEFAULT_PACK = "VSTORY_FACE_PACK", "buffalo_l"
@@ -34,10 +34,12 @@ def choose_provider(device: str) -> str:
 
     has_cuda = CUDA in onnxruntime.get_available_providers()
     if device == "cuda" and not has_cuda:
-        raise InputError(
-            "params.yaml, runtime.device: is cuda, but this onnxruntime can't use a GPU.",
+        raise SettingError(
+            "runtime.device",
+            "is cuda, but this onnxruntime can't use a GPU.",
             "Run `pip uninstall onnxruntime && pip install onnxruntime-gpu`, or set "
             "runtime.device: auto to find faces on the CPU.",
+            "Run `pip uninstall onnxruntime && pip install onnxruntime-gpu`, or pass --device auto.",
         )
     return CUDA if has_cuda and device != "cpu" else CPU
 
@@ -50,7 +52,7 @@ def load_pack(settings: FaceSettings, provider: str) -> Any:
 
     # Its calls to scikit-image are no news that a user can act on.
     warnings.filterwarnings("ignore", category=FutureWarning, module="insightface")
-    place, folder = _locate(settings)
+    folder = _locate(settings)
     options = onnxruntime.SessionOptions()
     threads = os.environ.get("OMP_NUM_THREADS", "")  # which onnxruntime ignores, unlike torch
     options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
@@ -64,16 +66,16 @@ def load_pack(settings: FaceSettings, provider: str) -> Any:
                 static_shape_sessions=False,  # one session per model, whose device can be checked
             )
     except AssertionError:
-        raise InputError(f"{place}: {folder} holds no face detector.", _CONTENTS) from None
+        raise _bad_pack(settings, f"{folder} holds no face detector.", _CONTENTS) from None
     except Exception as error:
-        raise InputError(
-            f"{place}: can't load {folder}. {_reason(error)}", f"Fetch the pack again. {_CONTENTS}"
+        raise _bad_pack(
+            settings, f"can't load {folder}. {_reason(error)}", f"Fetch the pack again. {_CONTENTS}"
         ) from error
     if "recognition" not in pack.models:
-        raise InputError(f"{place}: {folder} holds no face recogniser.", _CONTENTS)
+        raise _bad_pack(settings, f"{folder} holds no face recogniser.", _CONTENTS)
     if not pack.det_model.use_kps:
-        raise InputError(
-            f"{place}: the detector in {folder} gives no landmarks to align faces by.", _CONTENTS
+        raise _bad_pack(
+            settings, f"the detector in {folder} gives no landmarks to align faces by.", _CONTENTS
         )
     pack.prepare(det_thresh=settings.min_score, det_size=(settings.size, settings.size))
     return pack
@@ -88,33 +90,45 @@ def _require_insightface() -> None:
         )
         if ".so" in str(error):
             cure = "Install what OpenCV needs (on Debian, `apt-get install libgl1 libglib2.0-0`)"
-        raise InputError(
-            f"params.yaml, faces.backend: can't import insightface. {_reason(error)}",
+        raise SettingError(
+            "faces.backend",
+            f"can't import insightface. {_reason(error)}",
             f"{cure}, or set faces.backend: given if the data set has face boxes.",
+            f"{cure}, or pass --no-faces.",
         ) from error
 
 
-def _locate(settings: FaceSettings) -> tuple[str, Path]:
-    """Where the pack was named, for messages, and its folder."""
-    from_variable = None if settings.pack else os.environ.get(VARIABLE)
-    place = f"${VARIABLE}" if from_variable else "params.yaml, faces.pack"
-    name = settings.pack or from_variable or DEFAULT_PACK
+def pack_folder(settings: FaceSettings) -> tuple[Path, str | None]:
+    """The pack's folder, and its name if it is one that insightface downloads."""
+    name = settings.pack or os.environ.get(VARIABLE) or DEFAULT_PACK
     folder = Path(name).expanduser()
-    if not folder.exists() and folder.name == name:
-        folder = Path(_NAMED_PACKS).expanduser() / name
-        if not folder.exists():
-            _download(place, name, folder)
+    if folder.exists() or folder.name != name:
+        return folder, None
+    return Path(_NAMED_PACKS).expanduser() / name, name
+
+
+def _bad_pack(settings: FaceSettings, fault: str, cure: str) -> InputError:
+    if not settings.pack and os.environ.get(VARIABLE):
+        return InputError(f"${VARIABLE}: {fault}", cure)
+    return SettingError("faces.pack", fault, cure)
+
+
+def _locate(settings: FaceSettings) -> Path:
+    folder, name = pack_folder(settings)
+    if name and not folder.exists():
+        _download(settings, name, folder)
     if not folder.is_dir():
-        raise InputError(f"{place}: {folder} is no folder.", f"Correct the path. {_CONTENTS}")
+        raise _bad_pack(settings, f"{folder} is no folder.", f"Correct the path. {_CONTENTS}")
     models = _models_folder(folder)
     if models is None:
-        raise InputError(f"{place}: {folder} holds no .onnx file.", _CONTENTS)
+        raise _bad_pack(settings, f"{folder} holds no .onnx file.", _CONTENTS)
     if models != folder:
-        raise InputError(
-            f"{place}: the .onnx files are not in {folder}, but in {models}.",
+        raise _bad_pack(
+            settings,
+            f"the .onnx files are not in {folder}, but in {models}.",
             "Move them up, or name that folder.",
         )
-    return place, folder
+    return folder
 
 
 def _models_folder(folder: Path) -> Path | None:
@@ -122,7 +136,7 @@ def _models_folder(folder: Path) -> Path | None:
     return files[0].parent if files else None
 
 
-def _download(place: str, name: str, folder: Path) -> None:
+def _download(settings: FaceSettings, name: str, folder: Path) -> None:
     """Beside the folder first, since insightface takes a half-unpacked pack for a whole one."""
     from insightface.utils import storage
 
@@ -132,10 +146,11 @@ def _download(place: str, name: str, folder: Path) -> None:
             with redirect_stdout(sys.stderr):
                 unpacked = Path(storage.ensure_available("models", name, root=scratch))
         except Exception as error:
-            raise InputError(
-                f"{place}: can't download the face pack '{name}'. {_reason(error)}",
+            raise _bad_pack(
+                settings,
+                f"can't download the face pack '{name}'. {_reason(error)}",
                 f"Check the name and your connection, or unzip the pack into {folder}, or name "
-                f"its folder in faces.pack or ${VARIABLE}. {_CONTENTS}",
+                f"its folder in ${VARIABLE}. {_CONTENTS}",
             ) from error
         # Some published archives hold their files in a folder of their own.
         (_models_folder(unpacked) or unpacked).rename(folder)

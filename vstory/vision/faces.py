@@ -9,7 +9,7 @@ import numpy as np
 import PIL.Image
 
 from vstory.core.boxes import Box
-from vstory.core.errors import InputError
+from vstory.core.errors import SettingError
 from vstory.core.files import hash_file, hash_text
 from vstory.runtime.reloading import Reloaded
 from vstory.vision.face_pack import CUDA, choose_provider, load_pack
@@ -46,8 +46,9 @@ class InsightFaceModel(Reloaded):
         # onnxruntime moves to the CPU by itself when CUDA fails, at the start or at any call.
         on_gpu = all(CUDA in model.session.get_providers() for model in models)
         if device == "cuda" and not on_gpu:
-            raise InputError(
-                "params.yaml, runtime.device: is cuda, but onnxruntime could not start on a GPU.",
+            raise SettingError(
+                "runtime.device",
+                "is cuda, but onnxruntime could not start on a GPU.",
                 "Check the driver, and that CUDA and cuDNN are those that onnxruntime-gpu needs; "
                 "or set runtime.device: auto to find faces on the CPU.",
             )

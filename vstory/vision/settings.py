@@ -5,7 +5,7 @@ from typing import Literal
 
 from pydantic import Field
 
-from vstory.core.errors import InputError, suggest
+from vstory.core.errors import SettingError, suggest
 from vstory.core.settings import Settings
 
 
@@ -24,8 +24,9 @@ class DetectSettings(Settings):
         """Refuse `characters` that the detector doesn't know."""
         known = [label.lower() for label in labels]
         if unknown := [name for name in self.characters if name not in known]:
-            raise InputError(
-                f"params.yaml, detect.characters: '{self.model}' has no class '{unknown[0]}'.",
+            raise SettingError(
+                "detect.characters",
+                f"'{self.model}' has no class '{unknown[0]}'.",
                 suggest(unknown[0], sorted(set(known) - {"", "n/a"})),
             )
 
@@ -37,9 +38,9 @@ class EncoderSettings(Settings):
 
     def require_whole_patches(self, patch: int) -> None:
         if self.size and self.size % patch:
-            raise InputError(
-                f"params.yaml, swin.size: {self.size} is no multiple of the model's patches of "
-                f"{patch}.",
+            raise SettingError(
+                "swin.size",
+                f"{self.size} is no multiple of the model's patches of {patch}.",
                 f"Use {self.size + -self.size % patch}, or null for the model's own size.",
             )
 

@@ -1,11 +1,51 @@
-"""The Visual Coherence Loss of one sequence."""
+"""The Visual Coherence Loss."""
 
 import numpy as np
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
+from vstory.core.batching import cut
+from vstory.models.batches import Batch
 from vstory.models.gpt.settings import VclSettings
+from vstory.models.losses import Loss, Phase, States, with_first_phase
+
+
+class CoherenceLoss(Loss):
+    """The mean hinge over the sequences that have three images or more, and a person."""
+
+    Settings, name = VclSettings, "coherence"
+
+    def __init__(self, settings: VclSettings, width: int) -> None:
+        super().__init__(settings, width)
+        self.weight = settings.alpha
+
+    def forward(self, batch: Batch, states: States) -> Tensor:
+        assert states.persons is not None
+        if not (counts := states.person_counts):
+            return states.persons.float().sum()  # of nothing: a zero that can be differentiated
+        by_image = list(states.persons.split([n for own in counts.values() for n in own]))
+        losses = []
+        for place, persons in zip(counts, cut(by_image, map(len, counts.values())), strict=True):
+            rng = np.random.default_rng([*batch.draw, batch.pictures.seeds[place]])
+            order = shuffled_order(len(persons), rng)
+            losses.append(coherence_loss(self.similarities(persons), order, self.settings.margin))
+        return torch.stack(losses).mean()
+
+    def phases(self) -> list[Phase]:
+        settings = self.settings
+        return with_first_phase(self.name, settings.pretrain_share, settings.pretrain_extra)
+
+    def reads_persons(self, counts: list[int]) -> bool:
+        return len(counts) >= 3 and any(counts)
+
+    def count(self, batch: Batch) -> int:
+        boxes = batch.pictures.features["obj"]
+        counts = [sum(image) for image in cut(list(boxes.is_person), boxes.counts)]
+        return sum(map(self.reads_persons, cut(counts, batch.pictures.lengths)))
+
+    def similarities(self, persons: list[Tensor]) -> Tensor:
+        return recurrence(persons, self.settings)
 
 
 def recurrence(persons: list[Tensor], settings: VclSettings) -> Tensor:

@@ -1,5 +1,6 @@
 """Global and local features, through feed-forward encoders into GPT-2's embedding space."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from itertools import accumulate
 from typing import cast
@@ -10,11 +11,16 @@ from torch import Tensor, nn
 from vstory.core.batching import cut
 from vstory.models.batches import Pictures
 from vstory.models.data import Example, Features
-from vstory.models.settings import CHARACTER_STORES
+from vstory.models.settings import CHARACTER_STORES, is_pooled
 from vstory.models.standardise import Standardise
 
 LOCAL_STORES = ("oracle", "obj")  # in the order that they take within an image
-STORES = ("global", *LOCAL_STORES, *CHARACTER_STORES)
+
+
+def stores_read(stores: Collection[str]) -> list[str]:
+    """Those of a run's stores that GPT-2 reads, the ones with a vector per image first."""
+    others = (store for store in (*LOCAL_STORES, *CHARACTER_STORES) if store in stores)
+    return [*filter(is_pooled, stores), *others]
 
 
 @dataclass(frozen=True)
@@ -47,9 +53,15 @@ class Encoders(nn.ModuleDict):
         for store, encoder in self.items():
             cast(FeatureEncoder, encoder).standardise.fit(features, store, training)
 
+    def standardised(self, pictures: Pictures) -> Tensor:
+        """[images, widths]: the stores with a vector per image, side by side."""
+        scales = {s: self.get_submodule(f"{s}.standardise") for s in self if is_pooled(s)}
+        return torch.cat([scale(pictures.features[s].values) for s, scale in scales.items()], 1)
+
     def forward(self, pictures: Pictures) -> Encoded:
         encoded = {s: encode(pictures.features[s].values) for s, encode in self.items()}
-        images = encoded["global"]
+        first, *further = (encoded[store] for store in self if is_pooled(store))
+        images = sum(further, first)
         for store in (store for store in CHARACTER_STORES if store in self):
             # A person who lacks the feature, such as a face, has no row, and gets nothing added.
             owners = torch.tensor(_owners(pictures, store), dtype=torch.long, device=images.device)

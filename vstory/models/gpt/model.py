@@ -1,7 +1,6 @@
-"""Image features into GPT-2, with or without the coherence loss."""
+"""Image features into GPT-2."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Self
@@ -9,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy, dropout
+from torch.nn.functional import dropout
 from transformers import AutoTokenizer, GPT2Config, GPT2Model
 
 from vstory.core.batching import batched, cut
@@ -17,34 +16,33 @@ from vstory.models.batches import Batch, Pictures
 from vstory.models.data import Example, Features, store_keys
 from vstory.models.decoding import END
 from vstory.models.gpt import layout
-from vstory.models.gpt.coherence import coherence_loss, recurrence, shuffled_order
-from vstory.models.gpt.encoders import LOCAL_STORES, STORES, Encoded, Encoders
+from vstory.models.gpt.encoders import LOCAL_STORES, Encoded, Encoders, stores_read
 from vstory.models.gpt.reading import read_rows
 from vstory.models.gpt.sampled_softmax import SampledSoftmax
-from vstory.models.gpt.settings import GptSettings, VclSettings
+from vstory.models.gpt.settings import GptSettings
 from vstory.models.gpt.sliding import SlidingWriter, slide
 from vstory.models.gpt.vocabulary import GptVocabulary
 from vstory.models.gpt.writer import GptWriter
+from vstory.models.losses import States
 from vstory.models.padding import padded
-from vstory.models.settings import SEQUENCE_STORES, Recipe, XentSettings
-from vstory.models.storyteller import STORY, Phase, Term, TokenStoryteller
+from vstory.models.settings import SEQUENCE_STORES, Recipe, is_pooled
+from vstory.models.storyteller import TokenStoryteller, storyteller_settings
 from vstory.runtime.hub import loading
 from vstory.runtime.pretrained import load_transformer
 from vstory.text.slots import align_to_slots
 
 log = logging.getLogger(__name__)
 
-_COHERENCE = "coherence"
 _ARCHITECTURE = ("n_positions", "n_embd", "n_layer", "n_head", "n_inner", "activation_function")
 
 
 class GptStoryteller(TokenStoryteller):
+    """GPT-2 reads the images' features, and writes a passage for each."""
+
+    Settings, params_section = GptSettings, "gpt"
+
     def __init__(self, recipe: Recipe, assets: dict[str, Any]) -> None:
         super().__init__(recipe, assets)
-        self.settings = GptSettings(**recipe.family)
-        objective = recipe.run.objective
-        self.vcl = VclSettings(**recipe.objective) if objective == "vcl" else None
-        self.xent = XentSettings(**recipe.objective) if objective == "xent" else XentSettings()
         self.vocabulary = GptVocabulary.from_json(assets["vocabulary"])
         config = GPT2Config(
             **assets["architecture"],
@@ -60,7 +58,8 @@ class GptStoryteller(TokenStoryteller):
         self.encoders = Encoders(assets["widths"], config.n_embd, self.settings.encoder_dropout)
         self._sampled: SampledSoftmax | None = None
         if self.settings.image_on_tokens:
-            self.on_tokens = nn.Linear(assets["widths"]["global"], config.n_embd, bias=False)
+            pooled = sum(width for store, width in assets["widths"].items() if is_pooled(store))
+            self.on_tokens = nn.Linear(pooled, config.n_embd, bias=False)
             nn.init.zeros_(self.on_tokens.weight)  # so that it starts as the language model was
         else:
             self.image_marks = nn.Embedding(layout.most_images(self.window), config.n_embd)
@@ -68,7 +67,7 @@ class GptStoryteller(TokenStoryteller):
 
     @classmethod
     def targets(cls, features: Features, examples: list[Example]) -> list[Example]:
-        """Placeholders are numbered by first mention, which the slots say nothing of."""
+        """Placeholders are numbered by first mention, and must follow the character ids instead."""
         store = next((name for name in SEQUENCE_STORES if name in features.stores), None)
         if store is None:
             return examples
@@ -82,7 +81,7 @@ class GptStoryteller(TokenStoryteller):
 
     @classmethod
     def create(cls, recipe: Recipe, features: Features, training: list[Example]) -> Self:
-        settings = GptSettings(**recipe.family)
+        settings = storyteller_settings(cls, recipe)
         depth = {"n_layer": settings.layers} if settings.layers else {}
         pretrained = load_transformer(GPT2Model, "gpt.model", settings.model, **depth)
         with loading("gpt.model", settings.model):
@@ -95,7 +94,7 @@ class GptStoryteller(TokenStoryteller):
             passages,
             cut=settings.vocabulary == "corpus",
         )
-        widths = {s: features.stores[s].width for s in STORES if s in features.stores}
+        widths = {s: features.stores[s].width for s in stores_read(features.stores)}
         architecture = {key: getattr(pretrained.config, key) for key in _ARCHITECTURE}
         if architecture["activation_function"] == "gelu_new":  # the same function, in one kernel
             architecture["activation_function"] = "gelu_pytorch_tanh"
@@ -113,50 +112,55 @@ class GptStoryteller(TokenStoryteller):
         model._report_overflow(features, training)
         return model
 
-    def phases(self) -> list[Phase]:
-        phases = self._with_first_phase(_COHERENCE, self.vcl.pretrain_share if self.vcl else 0)
-        return [*phases[:-1], STORY] if self.vcl and self.vcl.pretrain_extra else phases
+    def width(self) -> int:
+        return self.assets["architecture"]["n_embd"]
 
-    def forward(self, batch: Batch, phase: Phase = STORY) -> dict[str, Tensor]:
-        encoded, tells = self._encode(batch.pictures), phase.name != _COHERENCE
+    def encode(self, pictures: Pictures) -> Encoded:
+        """The features in GPT-2's embedding space. Override it to change what GPT-2 sees."""
+        return self.encoders(pictures)
+
+    def states(self, batch: Batch, with_text: bool = True) -> States:
+        encoded = self.encode(batch.pictures)
         pool, rows, targets = (
-            self._story_rows(batch, encoded) if tells else (encoded.local[:0], [], [])
+            self._story_rows(batch, encoded) if with_text else (encoded.local[:0], [], [])
         )
-        # Each image's persons alone and unmarked, or position would give a shuffle away. They go
-        # through GPT-2 in the stories' pass, since a second one would cast every weight again.
-        casts = _casts(batch.pictures.lengths, encoded) if self.vcl else {}
+        # Each image's persons are read alone and unmarked, or position would tell their order.
+        # They share the stories' pass, since a second one would cast every weight again.
+        casts = {
+            place: images
+            for place, images in enumerate(cut(_persons(encoded), batch.pictures.lengths))
+            if self.added_loss and self.added_loss.reads_persons(list(map(len, images)))
+        }
         persons = [[len(pool) + row for row in image] for cast in casts.values() for image in cast]
         scored = [place for place, target in enumerate(targets) if target != layout.NO_TARGET]
         wanted = [*scored, *range(len(targets), len(targets) + sum(map(len, persons)))]
-        states = self._read(torch.cat([pool, encoded.local]), rows + persons, wanted)
-        losses = {}
-        if tells:
-            right = padded([[targets[place] for place in scored]], 0, states.device)[0]
-            logits, right = self._logits(states[: len(scored)], right)
-            smoothing = self.xent.label_smoothing * self.training
-            losses["xent"] = cross_entropy(logits, right, label_smoothing=smoothing)
-        if self.vcl:
-            losses[_COHERENCE] = _coherence(batch, casts, states[len(scored) :], self.vcl)
-        weighed = [weight * losses[name] for name, weight in self._weights(phase).items()]
-        return {"loss": torch.stack(weighed).sum(), **losses}
+        hidden = self.read(torch.cat([pool, encoded.local]), rows + persons, wanted)
+        right = padded([[targets[place] for place in scored]], 0, hidden.device)[0]
+        ends = (right == END).long()
+        tokens = hidden[: len(scored)]
+        logits, right = self._logits(tokens, right) if with_text else (tokens, right)
+        return States(
+            encoded.images,
+            tokens,
+            logits,
+            right,
+            ends.cumsum(0) - ends,
+            hidden[len(scored) :],
+            {place: list(map(len, images)) for place, images in casts.items()},
+        )
 
-    def terms(self, batch: Batch, phase: Phase) -> dict[str, Term]:
-        pictures, tokens = batch.pictures, self.vocabulary.encode(list(batch.passages))
-        _, targets = layout.with_text(self._prefixes(pictures), tokens, 0, END, self.window)
-        counts = {"xent": sum(target != layout.NO_TARGET for row in targets for target in row)}
-        if self.vcl:
-            boxes = pictures.features["obj"]
-            persons = map(any, cut(list(boxes.is_person), boxes.counts))
-            counts[_COHERENCE] = sum(map(_can_be_shuffled, cut(list(persons), pictures.lengths)))
-        return {name: Term(weight, counts[name]) for name, weight in self._weights(phase).items()}
+    def count_tokens(self, batch: Batch) -> int:
+        rows, tokens = self._prefixes(batch.pictures), self.vocabulary.encode(list(batch.passages))
+        _, targets = layout.with_text(rows, tokens, 0, END, self.window)
+        return sum(target != layout.NO_TARGET for row in targets for target in row)
 
     def similarities(self, pictures: Pictures) -> Tensor | None:
-        encoded = self._encode(pictures)
-        if self.vcl is None or not any(encoded.is_person):
+        encoded = self.encode(pictures)
+        if self.added_loss is None or not any(encoded.is_person):
             return None
         persons = _persons(encoded)
-        states = self._read(encoded.local, persons).split(list(map(len, persons)))
-        return recurrence(list(states), self.vcl)
+        states = self.read(encoded.local, persons).split(list(map(len, persons)))
+        return self.added_loss.similarities(list(states))
 
     def writer(self, pictures: Pictures) -> GptWriter:
         rows = self._prefixes(pictures)
@@ -164,22 +168,13 @@ class GptStoryteller(TokenStoryteller):
         stories = cut(rows, [1] * len(rows) if is_whole else pictures.lengths)
         marks = self._marks(pictures, rows)
         kind = SlidingWriter if self.settings.context == "sliding" else GptWriter
-        return kind(self.decoder, marks, self._pool(self._encode(pictures), marks), stories)
+        return kind(self.decoder, marks, self._pool(self.encode(pictures), marks), stories)
 
     def text(self, tokens: list[int]) -> str:
         return self.vocabulary.decode(tokens)
 
     def person_tokens(self) -> dict[int, str]:
         return self.vocabulary.people()
-
-    @staticmethod
-    def _with_first_phase(name: str, share: float) -> list[Phase]:
-        return (
-            [Phase(name, share, ("decoder",)), Phase(STORY.name, 1 - share)] if share else [STORY]
-        )
-
-    def _encode(self, pictures: Pictures) -> Encoded:
-        return self.encoders(pictures)
 
     def _logits(self, states: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         if self.training and self._sampled:
@@ -198,12 +193,11 @@ class GptStoryteller(TokenStoryteller):
 
         It is a projection of the image itself, or else an embedding of its place in the row.
         """
-        values = pictures.features["global"].values
         if self.settings.image_on_tokens:
-            values = self.encoders.get_submodule("global.standardise")(values)
+            values = self.encoders.standardised(pictures)
             return self.on_tokens(dropout(values, self.settings.encoder_dropout, self.training))
         turns = [turn for row in rows for turn in range(len(row.images))]
-        return self.image_marks(padded([turns], 0, values.device)[0])
+        return self.image_marks(padded([turns], 0, self.image_marks.weight.device)[0])
 
     def _pool(
         self, encoded: Encoded, marks: Tensor, tokens: list[list[int]] | None = None
@@ -218,11 +212,6 @@ class GptStoryteller(TokenStoryteller):
         added = nn.functional.embedding(as_tensor(owners), marks)
         return torch.cat([encoded.images, encoded.local, words]) + added
 
-    def _weights(self, phase: Phase) -> dict[str, float]:
-        if phase.name == _COHERENCE:
-            return {_COHERENCE: 1}
-        return {"xent": 1, _COHERENCE: self.vcl.alpha} if self.vcl else {"xent": 1}
-
     def _story_rows(
         self, batch: Batch, encoded: Encoded
     ) -> tuple[Tensor, list[list[int]], list[int]]:
@@ -235,7 +224,7 @@ class GptStoryteller(TokenStoryteller):
         pool = self._pool(encoded, self._marks(batch.pictures, rows), tokens)
         return pool, positions, [target for row in targets for target in row]
 
-    def _read(self, pool: Tensor, rows: list[list[int]], wanted: list[int] | None = None) -> Tensor:
+    def read(self, pool: Tensor, rows: list[list[int]], wanted: list[int] | None = None) -> Tensor:
         """GPT-2's output for each row of `pool`'s vectors, read alone: [places, width]."""
         places = [place for row in rows for place in row]
         if not places:
@@ -261,27 +250,3 @@ def _persons(encoded: Encoded) -> list[list[int]]:
     """Each image's persons, as rows of the local features."""
     by_image = cut(list(range(len(encoded.local))), encoded.counts)
     return [[row for row in rows if encoded.is_person[row]] for rows in by_image]
-
-
-def _can_be_shuffled(persons: Sequence[object]) -> bool:
-    return len(persons) >= 3 and any(persons)
-
-
-def _casts(lengths: tuple[int, ...], encoded: Encoded) -> dict[int, list[list[int]]]:
-    """The persons of the sequences that add to the coherence loss, by their place in the batch."""
-    sequences = enumerate(cut(_persons(encoded), lengths))
-    return {place: images for place, images in sequences if _can_be_shuffled(images)}
-
-
-def _coherence(
-    batch: Batch, casts: dict[int, list[list[int]]], states: Tensor, settings: VclSettings
-) -> Tensor:
-    if not casts:
-        return states.float().sum()  # of nothing: a zero that can be differentiated
-    by_image = states.split([len(image) for cast in casts.values() for image in cast])
-    losses = []
-    for place, persons in zip(casts, cut(list(by_image), map(len, casts.values())), strict=True):
-        rng = np.random.default_rng([*batch.draw, batch.pictures.seeds[place]])
-        order = shuffled_order(len(persons), rng)
-        losses.append(coherence_loss(recurrence(persons, settings), order, settings.margin))
-    return torch.stack(losses).mean()

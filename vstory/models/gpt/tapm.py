@@ -13,9 +13,10 @@ from vstory.models.batches import Batch, Pictures
 from vstory.models.gpt.encoders import Encoded
 from vstory.models.gpt.model import GptStoryteller
 from vstory.models.gpt.settings import TapmSettings
+from vstory.models.losses import STORY, Phase, with_first_phase
 from vstory.models.padding import padded
 from vstory.models.settings import Recipe
-from vstory.models.storyteller import STORY, Phase, Term
+from vstory.models.storyteller import Term
 
 _ADAPTATION = "adaptation"
 _OFFSETS = (-1, 0, 1)  # past, present and future
@@ -45,7 +46,7 @@ def ranking_loss(images: Tensor, passages: Tensor, wanted: list[int], margin: fl
 class Tapm(GptStoryteller):
     def __init__(self, recipe: Recipe, assets: dict[str, Any]) -> None:
         super().__init__(recipe, assets)
-        self.tapm = TapmSettings(**recipe.objective)
+        self.tapm = recipe.settings(TapmSettings, recipe.objective)
         width = self.decoder.config.n_embd
         self.context = nn.Sequential(
             nn.Linear(3 * width, width), nn.GELU(), nn.Linear(width, width)
@@ -53,12 +54,12 @@ class Tapm(GptStoryteller):
         self.projections = nn.ModuleList(nn.Linear(width, width) for _ in _OFFSETS)
 
     def phases(self) -> list[Phase]:
-        return self._with_first_phase(_ADAPTATION, self.tapm.pretrain_share)
+        return with_first_phase(_ADAPTATION, self.tapm.pretrain_share)
 
     def forward(self, batch: Batch, phase: Phase = STORY) -> dict[str, Tensor]:
         if phase.name != _ADAPTATION:
             return super().forward(batch, phase)
-        images = self._image_vectors(self._encode(batch.pictures))
+        images = self._image_vectors(self.encode(batch.pictures))
         lengths = batch.pictures.lengths
         whole = batch.whole or cut(list(batch.passages), lengths)
         # A passage's twin is no negative.
@@ -78,8 +79,8 @@ class Tapm(GptStoryteller):
     def terms(self, batch: Batch, phase: Phase) -> dict[str, Term]:
         return {} if phase.name == _ADAPTATION else super().terms(batch, phase)
 
-    def _encode(self, pictures: Pictures) -> Encoded:
-        encoded = super()._encode(pictures)
+    def encode(self, pictures: Pictures) -> Encoded:
+        encoded = super().encode(pictures)
         own = encoded.images
         or_none = torch.cat([own, torch.zeros_like(own[:1])])
         around = padded(
@@ -105,5 +106,5 @@ class Tapm(GptStoryteller):
     def _mean_state(self, pool: Tensor, rows: list[list[int]]) -> Tensor:
         """GPT-2's mean output for each row of `pool`'s vectors, read alone."""
         rows = [row[: self.window] for row in rows]
-        states = self._read(pool, rows).float().split(list(map(len, rows)))
+        states = self.read(pool, rows).float().split(list(map(len, rows)))
         return torch.stack([each.mean(0) for each in states])

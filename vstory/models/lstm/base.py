@@ -6,17 +6,17 @@ from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import cross_entropy
 
 from vstory.models.batches import Batch, Pictures
 from vstory.models.data import Example, Features
+from vstory.models.losses import States
 from vstory.models.lstm.settings import LstmSettings
 from vstory.models.lstm.vocabulary import WordVocabulary
 from vstory.models.lstm.word_lstm import State, WordLstm, rows_of
 from vstory.models.padding import padded
-from vstory.models.settings import DecodeSettings, Recipe, XentSettings
+from vstory.models.settings import DecodeSettings, Recipe
 from vstory.models.standardise import Standardise
-from vstory.models.storyteller import STORY, Attended, Phase, Term, TokenStoryteller
+from vstory.models.storyteller import Attended, TokenStoryteller, storyteller_settings
 from vstory.text.placeholders import PERSON
 from vstory.text.words import split_words
 
@@ -29,19 +29,19 @@ class Reading:
     """The word LSTM's way through some true passages."""
 
     hidden: Tensor  # [tokens, hidden]
-    targets: list[int]  # what each of those should predict
+    targets: list[tuple[int, int]]  # for each of those, its image and the word to predict
     last: State  # per passage, after its last word
 
 
 class LstmStoryteller(TokenStoryteller):
+    Settings, params_section = LstmSettings, "lstm"
     attends = True
 
     def __init__(
         self, recipe: Recipe, assets: dict[str, Any], word_width: int | None = None
     ) -> None:
         super().__init__(recipe, assets)
-        self.settings = settings = LstmSettings(**recipe.family)
-        self.xent = XentSettings(**recipe.objective)
+        settings = self.settings
         self.vocabulary = WordVocabulary(assets["words"])
         hidden, word_width = settings.hidden, word_width or settings.hidden
         self.standardise = Standardise(assets["grid_width"])
@@ -55,7 +55,7 @@ class LstmStoryteller(TokenStoryteller):
     @classmethod
     def create(cls, recipe: Recipe, features: Features, training: list[Example]) -> Self:
         passages = (passage for example in training for passage in example.passages)
-        settings = LstmSettings(**recipe.family)
+        settings = storyteller_settings(cls, recipe)
         vocabulary = WordVocabulary.build(passages, settings.vocabulary_size, settings.min_count)
         model = cls(recipe, {"words": vocabulary.words} | cls.feature_assets(features))
         model.standardise.fit(features, "grid", training)
@@ -70,17 +70,20 @@ class LstmStoryteller(TokenStoryteller):
     def read_stories(self, batch: Batch, cells: Tensor, words: list[list[int]]) -> list[Reading]:
         """Every passage of the batch once. `cells` and `words` have a row per image."""
 
-    def forward(self, batch: Batch, phase: Phase = STORY) -> dict[str, Tensor]:
-        words = [self.vocabulary.encode(passage) for passage in batch.passages]
-        readings = self.read_stories(batch, self.cells(batch.pictures), words)
-        logits = self.output(self.dropout(torch.cat([each.hidden for each in readings]))).float()
-        targets = torch.tensor([t for each in readings for t in each.targets], device=logits.device)
-        smoothing = self.xent.label_smoothing * self.training
-        xent = cross_entropy(logits, targets, label_smoothing=smoothing)
-        return {"loss": xent, "xent": xent}
+    def width(self) -> int:
+        return self.settings.hidden
 
-    def terms(self, batch: Batch, phase: Phase) -> dict[str, Term]:
-        return {"xent": Term(1, sum(len(split_words(passage)) + 1 for passage in batch.passages))}
+    def states(self, batch: Batch, with_text: bool = True) -> States:
+        words = [self.vocabulary.encode(passage) for passage in batch.passages]
+        readings = self.read_stories(batch, cells := self.cells(batch.pictures), words)
+        hidden = torch.cat([each.hidden for each in readings])
+        pairs = [pair for each in readings for pair in each.targets]
+        owners, targets = torch.tensor(pairs, device=hidden.device).T
+        logits = self.output(self.dropout(hidden)).float()
+        return States(cells.mean(1), hidden, logits, targets, owners)
+
+    def count_tokens(self, batch: Batch) -> int:
+        return sum(len(split_words(passage)) + 1 for passage in batch.passages)
 
     def attention(self, pictures: Pictures, settings: DecodeSettings) -> list[Attended] | None:
         if not self.attends:
@@ -110,15 +113,18 @@ class LstmStoryteller(TokenStoryteller):
         grid = pictures.features["grid"]
         return self.project(self.standardise(grid.values)).unflatten(0, (len(grid.counts), -1))
 
-    def read(self, first: Tensor, state: State, cells: Tensor, words: list[list[int]]) -> Reading:
-        """The word LSTM reads `first`, then `words`. Each argument has a row per passage.
+    def read(
+        self, first: Tensor, state: State, cells: Tensor, words: dict[int, list[int]]
+    ) -> Reading:
+        """The word LSTM reads `first`, then `words`, by image. Each has a row per passage.
 
         A passage leaves the batch when it ends: else one long passage would make all the others
         keep their attention over every cell, step after step, for the backward pass.
         """
-        longest_first = sorted(range(len(words)), key=lambda row: -len(words[row]))
+        owners = list(words)
+        longest_first = sorted(range(len(words)), key=lambda row: -len(words[owners[row]]))
         order = torch.tensor(longest_first, device=cells.device)
-        rows = [[*words[row], self.vocabulary.END] for row in longest_first]
+        rows = [[*words[owners[row]], self.vocabulary.END] for row in longest_first]
         previous = self.word_table(padded(rows, self.vocabulary.END, cells.device)[:, :-1])
         state, view = rows_of(state, order), self.word_lstm.look(cells[order])
         hidden, targets = [], []
@@ -126,7 +132,9 @@ class LstmStoryteller(TokenStoryteller):
         for position, inputs in enumerate([first[order], *self.dropout(previous).unbind(1)]):
             state = self.word_lstm(inputs[: len(rows)], state, view)
             hidden.append(state[0])
-            targets += [row[position] for row in rows]
+            targets += [
+                (owners[n], row[position]) for n, row in zip(longest_first, rows, strict=False)
+            ]
             if len(rows[-1]) == position + 1:
                 rows = [row for row in rows if len(row) > position + 1]
                 ended.insert(0, rows_of(state, slice(len(rows), None)))

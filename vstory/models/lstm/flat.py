@@ -30,8 +30,8 @@ class EncDec(LstmStoryteller):
             state = rows_of(state, torch.tensor(going_on, device=cells.device))
             images = [story[turn] for story in stories]
             shown = cells[torch.tensor(images, device=cells.device)]
-            told = [words[image] for image in images]
-            readings.append(self.read(self.dropout(shown.mean(1)), state, shown, told))
+            own = {image: words[image] for image in images}
+            readings.append(self.read(self.dropout(shown.mean(1)), state, shown, own))
             state = readings[-1].last
         return readings
 

@@ -39,7 +39,7 @@ class Hierarchy(LstmStoryteller):
     def read_stories(self, batch: Batch, cells: Tensor, words: list[list[int]]) -> list[Reading]:
         lengths, pooled = batch.pictures.lengths, cells.mean(1)
         turns = padded(cut(list(range(len(cells))), lengths), 0, cells.device).T
-        # Image t meets sentence t - 1. The paper's equation 3 prints t, which is the target.
+        # Image t is read with sentence t - 1. The paper's equation 3 prints t, which is the target.
         before = [
             self.no_sentence.expand(len(lengths), -1),
             *self.true_sentences(batch)[turns[:-1]],
@@ -50,7 +50,7 @@ class Hierarchy(LstmStoryteller):
             topics.append(topic)
         by_story = torch.stack(topics, dim=1)
         first = torch.cat([story[:length] for story, length in zip(by_story, lengths, strict=True)])
-        return [self.read(first, self.word_lstm.start(pooled), cells, words)]
+        return [self.read(first, self.word_lstm.start(pooled), cells, dict(enumerate(words)))]
 
     def writer(self, pictures: Pictures) -> Writer:
         return _HierarchyWriter(self, pictures)

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from vstory.core.errors import InputError
+from vstory.core.errors import SettingError
 from vstory.models.guidance import guided
 from vstory.models.settings import DecodeSettings
 from vstory.models.vlm import prompts
@@ -36,8 +36,9 @@ class Vlm:
         with loading("vlm.model", settings.model):
             self._processor: Any = AutoProcessor.from_pretrained(settings.model)
         if not getattr(self._processor, "chat_template", None):
-            raise InputError(
-                f"params.yaml, vlm.model: '{settings.model}' has no chat template.",
+            raise SettingError(
+                "vlm.model",
+                f"'{settings.model}' has no chat template.",
                 f"Name a model that follows instructions, such as {VlmSettings().model}.",
             )
         self._model = load_transformer(AutoModelForImageTextToText, "vlm.model", settings.model)

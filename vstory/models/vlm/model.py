@@ -1,4 +1,4 @@
-"""A vision-language model that writes a passage per image, told who is in each."""
+"""A vision-language model that writes a passage per image, given who is in each."""
 
 from collections.abc import Callable
 from typing import Any, Self
@@ -13,8 +13,9 @@ from vstory.corpus.cast import Cast
 from vstory.models.batches import Batch, Pictures
 from vstory.models.data import Example, Features
 from vstory.models.guidance import Guide
+from vstory.models.losses import STORY, Phase
 from vstory.models.settings import DecodeSettings, Recipe, Run
-from vstory.models.storyteller import STORY, Phase, Storyteller
+from vstory.models.storyteller import Storyteller
 from vstory.models.vlm import prompts
 from vstory.models.vlm.asking import Question, Vlm
 from vstory.models.vlm.settings import VlmSettings
@@ -25,12 +26,12 @@ from vstory.text.reading_form import anonymise
 class VlmStoryteller(Storyteller):
     """Its bundle holds no weights: the model is loaded by name."""
 
+    Settings, params_section = VlmSettings, "vlm"
     follows_guidance = True
     anchor: Tensor  # says which device `to` chose
 
     def __init__(self, recipe: Recipe, assets: dict[str, Any]) -> None:
         super().__init__(recipe, assets)
-        self.settings = VlmSettings(**recipe.family)
         self.register_buffer("anchor", torch.zeros(1))
         self._loaded: dict[torch.device, Vlm] = {}
 
@@ -42,10 +43,12 @@ class VlmStoryteller(Storyteller):
         return cls(recipe, {"placeholders": style})
 
     @classmethod
-    def for_readers(cls, settings: VlmSettings, told: bool = True) -> Self:
+    def for_readers(cls, settings: VlmSettings, with_cast: bool = True) -> Self:
         """Outside any corpus, where names stay names."""
         name = f"{cls.__module__}:{cls.__name__}"
-        run = Run(storyteller=name, family="vlm", objective="vlm", stores=["cast"] if told else [])
+        run = Run(
+            storyteller=name, family="vlm", objective="vlm", stores=["cast"] if with_cast else []
+        )
         section = settings.model_dump()
         return cls(Recipe(run=run, family=section, objective=section), {"placeholders": None})
 
@@ -69,7 +72,7 @@ class VlmStoryteller(Storyteller):
         vlm, images = self._vlm(), cut(list(pictures.images), pictures.lengths)
         nobody = [Cast((), ({},) * length) for length in pictures.lengths]
         casts = pictures.casts or nobody
-        told = casts if self.recipe.run.slots else nobody
+        given = casts if self.recipe.run.slots else nobody
         stories: list[list[str]] = [[] for _ in images]
         # A sampled story has its own seed, whatever its batch.
         size = 1 if settings.sample else self.settings.batch_size
@@ -78,7 +81,7 @@ class VlmStoryteller(Storyteller):
             for rows in batched((n for n, own in enumerate(images) if turn < len(own)), size):
                 questions = []
                 for row in rows:
-                    shown = prompts.shown_in(told[row], turn)
+                    shown = prompts.shown_in(given[row], turn)
                     lead = prompts.lead(turn, len(images[row]), shown) if self.settings.lead else ""
                     signs = self._signs(casts[row], turn, lead) if settings.cast_bias else None
                     request = prompts.request(stories[row], shown)

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from vstory.core.errors import InputError
+from vstory.core.errors import SettingError
 from vstory.core.settings import Settings
 from vstory.runtime.hub import fetch_config
 
@@ -18,7 +18,8 @@ class VlmSettings(Settings):
 
 def check_vlm(settings: VlmSettings) -> None:
     if "vision_config" not in fetch_config("vlm.model", settings.model):
-        raise InputError(
-            f"params.yaml, vlm.model: '{settings.model}' is no vision-language model.",
+        raise SettingError(
+            "vlm.model",
+            f"'{settings.model}' is no vision-language model.",
             f"Name one that is, such as {VlmSettings().model}.",
         )

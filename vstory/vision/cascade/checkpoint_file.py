@@ -4,7 +4,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 
-from vstory.core.errors import InputError, listed
+from vstory.core.errors import SettingError, listed
 from vstory.vision.checkpoints import fetch_checkpoint, is_url
 from vstory.vision.settings import DetectSettings
 
@@ -27,8 +27,9 @@ def config_path(settings: DetectSettings) -> Path | None:
         return None
     path = Path(settings.config).expanduser()
     if not path.is_file():
-        raise InputError(
-            f"params.yaml, detect.config: there is no file {settings.config}.",
+        raise SettingError(
+            "detect.config",
+            f"there is no file {settings.config}.",
             f"Give the path of an mmdet 3 config (mmdet's own are in {shipped_configs()}), "
             "or null for Cascade Mask R-CNN on Swin.",
         )
@@ -37,8 +38,9 @@ def config_path(settings: DetectSettings) -> Path | None:
 
 def checkpoint_path(settings: DetectSettings) -> Path:
     if not is_url(settings.model) and not Path(settings.model).expanduser().is_file():
-        raise InputError(
-            f"params.yaml, detect.model: there is no file {settings.model}.",
+        raise SettingError(
+            "detect.model",
+            f"there is no file {settings.model}.",
             f"With detect.backend: mmdet, give a checkpoint's path or URL, such as {PUBLISHED}",
         )
     return fetch_checkpoint("detect.model", settings.model)
@@ -52,16 +54,17 @@ def shipped_configs() -> Path:
 
 def _require_packages() -> None:
     if missing := [name for name in ("mmdet", "mmcv", "mmengine", "cv2") if not find_spec(name)]:
-        raise InputError(
-            f"params.yaml, detect.backend: mmdet needs the extra 'mmdet' ({listed(missing)} "
-            "not found).",
+        raise SettingError(
+            "detect.backend",
+            f"mmdet needs the extra 'mmdet' ({listed(missing)} not found).",
             INSTALL,
         )
     try:
         import_module("cv2")
     except ImportError as error:
-        raise InputError(
-            f"params.yaml, detect.backend: mmdet needs OpenCV, which can't start. {error}.",
+        raise SettingError(
+            "detect.backend",
+            f"mmdet needs OpenCV, which can't start. {error}.",
             "Install its system libraries (`apt-get install libgl1 libglib2.0-0`), or run `pip "
             "uninstall opencv-python && pip install --force-reinstall opencv-python-headless`.",
         ) from error

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 
 from vstory.core.boxes import Box
-from vstory.core.errors import InputError
+from vstory.core.errors import InputError, SettingError
 from vstory.core.files import hash_text
 from vstory.runtime.hardware import Hardware
 from vstory.runtime.pretrained import fingerprint
@@ -84,8 +84,9 @@ def _in_mixed_precision(extract: Features, hardware: Hardware) -> Features:
         with hardware.autocast():
             levels = extract(pixels)
         if not all(level.isfinite().all() for level in levels):  # or no box would be found
-            raise InputError(
-                f"params.yaml, runtime.precision: the detector overflows in {hardware.precision}.",
+            raise SettingError(
+                "runtime.precision",
+                f"the detector overflows in {hardware.precision}.",
                 "Set runtime.precision: fp32.",
             )
         return tuple(level.float() for level in levels)
@@ -102,8 +103,9 @@ def _building(settings: DetectSettings) -> Iterator[None]:
         raise
     except Exception as error:
         reason = f"{type(error).__name__}: {error}".strip().splitlines()[0]
-        raise InputError(
-            f"params.yaml, detect.config: can't run {settings.config or settings.model}. {reason}",
+        raise SettingError(
+            "detect.config",
+            f"can't run {settings.config or settings.model}. {reason}",
             "Give the mmdet 3 config of a box detector. Name its bases by path, not as 'mmdet::'; "
             f"mmdet's own are in {shipped_configs()}.",
         ) from error

@@ -11,7 +11,7 @@ from typing import NoReturn
 import torchvision
 from torch import Tensor
 
-from vstory.core.errors import InputError
+from vstory.core.errors import SettingError
 from vstory.vision.cascade.checkpoint_file import INSTALL
 
 _COMPILED = "mmcv._ext"
@@ -24,8 +24,9 @@ def import_mmdet() -> None:
             sys.modules[_COMPILED] = TorchvisionOperators()
         import_module("mmdet.apis")
     except (ImportError, AssertionError) as error:  # mmdet asserts the version of mmcv
-        raise InputError(
-            f"params.yaml, detect.backend: mmdet can't be imported. {error}",
+        raise SettingError(
+            "detect.backend",
+            f"mmdet can't be imported. {error}",
             f"Uninstall mmcv, if it was built for another torch or mmdet. {INSTALL}",
         ) from error
 
@@ -71,8 +72,9 @@ class TorchvisionOperators(ModuleType):
 
 
 def _refuse(operator: str) -> NoReturn:
-    raise InputError(
-        f"params.yaml, detect.config: the model needs mmcv's compiled operator {operator}.",
+    raise SettingError(
+        "detect.config",
+        f"the model needs mmcv's compiled operator {operator}.",
         "Replace mmcv-lite with a full build of mmcv 2.1, or choose a model that needs only NMS "
         "and RoIAlign.",
     )

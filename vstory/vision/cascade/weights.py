@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from vstory.core.errors import InputError, counted, listed
+from vstory.core.errors import InputError, SettingError, counted, listed
 
 Weights = dict[str, Tensor]
 
@@ -48,7 +48,7 @@ class Checkpoint:
     classes: list[str] | None
 
     def error(self, problem: str, cure: str) -> InputError:
-        return InputError(f"params.yaml, detect.model: {self.path} {problem}.", cure)
+        return SettingError("detect.model", f"{self.path} {problem}.", cure)
 
 
 def read_checkpoint(path: Path) -> Checkpoint:

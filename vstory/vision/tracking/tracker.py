@@ -6,7 +6,7 @@ from itertools import count
 import numpy as np
 
 from vstory.core.boxes import Box
-from vstory.core.errors import InputError
+from vstory.core.errors import SettingError
 from vstory.corpus.appearances import People
 from vstory.corpus.records import Person
 from vstory.vision.settings import TrackSettings
@@ -22,9 +22,9 @@ _MOST_PEOPLE = 12  # per image: the work grows with the square of the boxes
 def load_fitted(encoder: LookEncoder, settings: TrackSettings) -> Fitted:
     fitted = Fitted.model_validate_json(FITTED.read_bytes())
     if encoder.weights != fitted.encoder:
-        raise InputError(
-            f"params.yaml, track.model: '{settings.model}' has other weights than the tracker was "
-            "fitted to.",
+        raise SettingError(
+            "track.model",
+            f"'{settings.model}' has other weights than the tracker was fitted to.",
             f"Name {TrackSettings().model}, or a folder with a copy of it.",
         )
     return fitted
