@@ -1,9 +1,9 @@
 """Reading text, JSON and CSV as people, Windows and spreadsheets save them."""
 
-import codecs
 import csv
 import io
 import json
+import logging
 import re
 import unicodedata
 from collections.abc import Callable, Collection, Iterator
@@ -12,29 +12,17 @@ from itertools import chain, islice, repeat
 from pathlib import Path
 from typing import Any
 
+import charset_normalizer
+
 from vstory.core.errors import InputError
 
-_MARKS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8-sig"),
-)
+log = logging.getLogger(__name__)
+
+_ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
+# By the place of the first zero byte. As candidates for every file, they turn short ones into CJK.
+_WITHOUT_BOM = {0: ["utf_32", "utf_16_be"], 1: ["utf_16_le"]}
 _NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")  # zip, old Office, gzip
 _ROWS_ABOVE_HEADER = 20
-
-
-def _encoding(raw: bytes) -> str:
-    for mark, encoding in _MARKS:
-        if raw.startswith(mark):
-            return encoding
-    if 0 in raw[:2]:
-        return "utf-16-be" if raw[0] == 0 else "utf-16-le"
-    # A stray byte among real UTF-8 is damage. Windows-1252 is valid UTF-8 only by rare chance.
-    valid = raw.decode("utf-8", "ignore")
-    stray, real = len(raw) - len(valid.encode()), len(valid) - len(valid.encode("ascii", "ignore"))
-    return "cp1252" if stray > real else "utf-8"
 
 
 def read_text(path: Path) -> str:
@@ -47,14 +35,18 @@ def read_text(path: Path) -> str:
             f"{path}: is a workbook, a document or an archive, not text.",
             "Save it as CSV or plain text, or unpack it.",
         )
-    try:
-        return raw.decode(_encoding(raw))
-    except UnicodeDecodeError as error:
-        line = raw.count(b"\n", 0, error.start) + 1
+    candidates = _WITHOUT_BOM.get(raw.find(0, 0, 2), _ENCODINGS)
+    # No sample is judged by its looks, so the first candidate that decodes the file wins.
+    match = charset_normalizer.from_bytes(
+        raw, steps=1, chunk_size=0, cp_isolation=candidates, preemptive_behaviour=False
+    ).best()
+    if match is None:
         raise InputError(
-            f"{path}, line {line}: not text in UTF-8, UTF-16 or Windows-1252.",
-            "Save the file as UTF-8.",
-        ) from None
+            f"{path}: not text in UTF-8, UTF-16 or Windows-1252.", "Save the file as UTF-8."
+        )
+    if match.encoding == "cp1252":
+        log.warning("%s: is not valid UTF-8, and is read as Windows-1252.", path)
+    return str(match)
 
 
 def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
