@@ -3,27 +3,19 @@
 import io
 import struct
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
 
 pillow_heif.register_heif_opener()
 Image.MAX_IMAGE_PIXELS = None  # `measure` applies the user's own limit
 
 BACKGROUND = "white"
 _FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "HEIF", "AVIF", "BMP", "TIFF", "PPM"]
-_UPRIGHT = {
-    2: Image.Transpose.FLIP_LEFT_RIGHT,
-    3: Image.Transpose.ROTATE_180,
-    4: Image.Transpose.FLIP_TOP_BOTTOM,
-    5: Image.Transpose.TRANSPOSE,
-    6: Image.Transpose.ROTATE_270,
-    7: Image.Transpose.TRANSVERSE,
-    8: Image.Transpose.ROTATE_90,
-}
-_SIDEWAYS = (5, 6, 7, 8)
+_SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
+_BAD_TAGS = (SyntaxError, ValueError, TypeError, AttributeError, struct.error)
 
 
 class BadImageError(Exception):
@@ -55,27 +47,19 @@ def measure(raw: bytes, max_megapixels: float) -> tuple[int, int]:
             )
         if image.format == "JPEG":
             image.draft(None, (1, 1))  # still reads every byte, at a fraction of the cost
-        sideways = _load(image) in _SIDEWAYS
-    return (height, width) if sideways else (width, height)
-
-
-def _load(image: Image.Image) -> int:
-    """Read the pixels, and give the EXIF orientation that is still to be undone.
-
-    Pillow's `exif_transpose` writes the tags back, and fails on any that a camera got wrong.
-    """
-    image.load()
-    try:
-        orientation = image.getexif().get(ExifTags.Base.Orientation)
-    except (SyntaxError, ValueError, struct.error):
-        return 1
-    return orientation if isinstance(orientation, int) else 1
+        image.load()
+        with suppress(*_BAD_TAGS):
+            if image.getexif().get(ExifTags.Base.Orientation) in _SIDEWAYS:
+                return height, width
+    return width, height
 
 
 def decode(raw: bytes) -> Image.Image:
-    with _opened(raw) as opened:
-        turn = _UPRIGHT.get(_load(opened))
-        image = opened if turn is None else opened.transpose(turn)
+    with _opened(raw) as image:
+        image.load()
+        # The pixels are turned first. Only then does writing back a camera's faulty tag fail.
+        with suppress(*_BAD_TAGS):
+            ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I"):  # `convert` would clip 16 bits instead of scaling them
             levels = np.asarray(image).clip(0, 65535) / 257
             image = Image.fromarray(levels.round().astype(np.uint8))
