@@ -3,7 +3,7 @@
 import logging
 import os
 import pickle
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -11,29 +11,35 @@ os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
 
 import ray
 from ray.exceptions import OutOfMemoryError, RayActorError, RayTaskError
+from ray.util import ActorPool
 
 from vstory.core.errors import InputError, SettingError, counted
 from vstory.runtime.jobs import Job, Result, Shard
 
 log = logging.getLogger(__name__)
 
-_MOST_DEATHS = 3  # of workers on one shard, or of one worker as it starts
+_MOST_DEATHS = 3  # while one shard is the first that is left
 _PATIENCE = 120  # seconds
 
 
 class _Worker:
-    def start(self, job: bytes) -> tuple[str, ...]:
+    def start(self, job: bytes, identity: tuple[str, ...]) -> None:
         self._job: Job = pickle.loads(job)
-        return _identity(self._job)
+        if _identity(self._job) != identity:
+            raise InputError(
+                "a Ray worker has other weights or other code than this machine.",
+                "Give every node the same model files, and the same releases of vstory, torch, "
+                "transformers, timm and Pillow.",
+            )
 
-    def work(self, shard: Shard) -> list[Result]:
-        return next(self._job.run([shard]))[1]
+    def work(self, number: int, shard: Shard) -> tuple[int, list[Result]]:
+        return number, next(self._job.run([shard]))[1]
 
 
 def run_on_cluster(
     job: Job, shards: list[Shard], on_gpus: bool
 ) -> Iterator[tuple[Shard, list[Result]]]:
-    """In any order. A dead worker's shard goes to the next that is free."""
+    """Yield each shard's results, in any order. If a worker dies, a new pool does what is left."""
     try:
         ray.init(address="auto", logging_level=logging.ERROR, log_to_driver=False)
     except ConnectionError:
@@ -43,8 +49,18 @@ def run_on_cluster(
             "Start one with `ray start --head`, or use the engine local. To join another, set "
             "RAY_ADDRESS, and RAY_AUTH_MODE and RAY_AUTH_TOKEN as that cluster has them.",
         ) from None
+    left, deaths = dict(enumerate(shards)), Counter[int]()
     try:
-        yield from _deal_out(job, shards, _places(on_gpus)[: len(shards)])
+        while left:
+            places = _places(on_gpus)[: len(left)]
+            workers = [ray.remote(_Worker).options(**place).remote() for place in places]
+            try:
+                yield from _run_pool(job, left, workers)
+            except (RayActorError, OutOfMemoryError) as error:
+                deaths[min(left)] += 1
+                _survive(deaths[min(left)], error)
+                for worker in workers:
+                    ray.kill(worker)
     except RayTaskError as error:
         if isinstance(error.cause, InputError | OSError):
             raise error.cause from None
@@ -72,50 +88,26 @@ def _places(on_gpus: bool) -> list[dict[str, Any]]:
     return places
 
 
-def _deal_out(
-    job: Job, shards: list[Shard], places: list[dict[str, Any]]
+def _run_pool(
+    job: Job, left: dict[int, Shard], workers: list[Any]
 ) -> Iterator[tuple[Shard, list[Result]]]:
-    pickled, identity, deaths = pickle.dumps(job), _identity(job), Counter[object]()
-    waiting = deque(range(len(shards)))
-    idle: list[tuple[Any, int]] = []
-    busy: dict[Any, tuple[Any, int, int | None]] = {}  # the worker, its place, and its shard
-
-    def hire(place: int) -> None:
-        worker: Any = ray.remote(_Worker).options(**places[place]).remote()
-        busy[worker.start.remote(pickled)] = worker, place, None
-
-    for place in range(len(places)):
-        hire(place)
-    left = len(shards)
+    """Run the shards of `left`, and take each out of it when it is done."""
+    pool, arguments, started = ActorPool(workers), (pickle.dumps(job), _identity(job)), False
+    for _ in workers:  # each gets one start, so a worker that finds no node never gets a shard
+        pool.submit(lambda worker, given: worker.start.remote(*given), arguments)
+    for numbered in left.items():
+        pool.submit(lambda worker, given: worker.work.remote(*given), numbered)
     while left:
-        while idle and waiting:
-            (worker, place), number = idle.pop(), waiting.popleft()
-            busy[worker.work.remote(shards[number])] = worker, place, number
-        ready, _ = ray.wait(list(busy), timeout=_PATIENCE)
-        if not ready:
-            if all(shard is None for _, _, shard in busy.values()):
+        try:
+            answer, started = pool.get_next_unordered(timeout=_PATIENCE), True
+        except TimeoutError as error:
+            if isinstance(error, RayTaskError):  # the job's own, not the pool's
+                raise
+            if not started:
                 log.warning("Still waiting for a Ray worker to start; see `ray status`.")
             continue
-        worker, place, shard = busy.pop(ready[0])
-        try:
-            answer = ray.get(ready[0])
-        except (RayActorError, OutOfMemoryError) as error:
-            deaths[culprit := (("start", place) if shard is None else shard)] += 1
-            _survive(deaths[culprit], error)
-            ray.kill(worker)
-            waiting.extendleft([] if shard is None else [shard])
-            hire(place)
-            continue
-        idle.append((worker, place))
-        if shard is not None:
-            left -= 1
-            yield shards[shard], answer
-        elif answer != identity:
-            raise InputError(
-                "a Ray worker has other weights or other code than this machine.",
-                "Give every node the same model files, and the same releases of vstory, torch, "
-                "transformers, timm and Pillow.",
-            )
+        if answer is not None:
+            yield left.pop(answer[0]), answer[1]
 
 
 def _identity(job: Job) -> tuple[str, ...]:
@@ -129,4 +121,4 @@ def _survive(deaths: int, error: Exception) -> None:
             f"Ray workers died {deaths} times on the same work. {reason}",
             "If memory ran out, lower the model's batch_size. Run again: finished work is kept.",
         )
-    log.warning("A Ray worker died, and another takes over its work. %s", reason)
+    log.warning("A Ray worker died, so the workers start again. %s", reason)
