@@ -3,13 +3,20 @@
 from importlib import import_module
 from typing import Any
 
-__all__ = ["InputError", "cast", "tell"]
-
 _HOMES = {
+    "GptStoryteller": "vstory.models.gpt.model",
     "InputError": "vstory.core.errors",
+    "Loss": "vstory.models.losses",
+    "Reader": "vstory.corpus.reader",
+    "Settings": "vstory.core.settings",
+    "States": "vstory.models.losses",
+    "Storyteller": "vstory.models.storyteller",
+    "TokenStoryteller": "vstory.models.storyteller",
     "cast": "vstory.inference.casting",
+    "load": "vstory.inference.telling",
     "tell": "vstory.inference.telling",
 }
+__all__ = list(_HOMES)
 
 
 def __getattr__(name: str) -> Any:

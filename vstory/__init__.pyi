@@ -1,5 +1,11 @@
-from vstory.core.errors import InputError
-from vstory.inference.casting import cast
-from vstory.inference.telling import tell
-
-__all__ = ["InputError", "cast", "tell"]
+from vstory.core.errors import InputError as InputError
+from vstory.core.settings import Settings as Settings
+from vstory.corpus.reader import Reader as Reader
+from vstory.inference.casting import cast as cast
+from vstory.inference.telling import load as load
+from vstory.inference.telling import tell as tell
+from vstory.models.gpt.model import GptStoryteller as GptStoryteller
+from vstory.models.losses import Loss as Loss
+from vstory.models.losses import States as States
+from vstory.models.storyteller import Storyteller as Storyteller
+from vstory.models.storyteller import TokenStoryteller as TokenStoryteller

@@ -69,6 +69,25 @@ def test_only_http_is_spoken(tmp_path, host):
     assert all("no http or https link" in link["reason"] for link in listed_links(tmp_path))
 
 
+@pytest.mark.parametrize("login", [None, "Basic bWU6YUBi"])
+def test_a_proxy_is_used(tmp_path, host, closed_host, monkeypatch, login):
+    def proxy(handler):
+        (GOOD if handler.headers["Proxy-Authorization"] == login else reply(407))(handler)
+
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("http_proxy", host.url.replace("//", "//me:a%40b@" if login else "//"))
+    host.scripts[f"{closed_host}/0"] = [proxy]
+    assert fetch(tmp_path, links(closed_host, 1)) == {"downloaded": 1}
+
+
+def test_an_unusable_proxy_kills_no_link(tmp_path, host, monkeypatch):
+    monkeypatch.setenv("no_proxy", "")
+    monkeypatch.setenv("http_proxy", host.url.replace("http", "socks5"))
+    with pytest.raises(InputError, match="http_proxy"):
+        fetch(tmp_path, links(host.url, 1))
+    assert listed_links(tmp_path) == []
+
+
 def test_redirects_and_accents_are_followed(tmp_path, host):
     host.scripts["/Zo%C3%AB%20a"] = [reply(301, Location="/0")]
     fetch(tmp_path, [f"{host.url}/Zoë%20a"])
@@ -100,7 +119,7 @@ def test_a_trickle_is_given_up(tmp_path, host, monkeypatch):
         while not handler.server.closing.wait(0.01):
             handler.wfile.write(b"x")
 
-    monkeypatch.setattr("vstory.fetch.request._MOST_TIMEOUTS", 0.02)
+    monkeypatch.setattr("vstory.fetch.client._MOST_TIMEOUTS", 0.02)
     host.scripts["/0"] = [trickle]
     assert fetch(tmp_path, links(host.url, 1), retries=0) == {"failed": 1}
     assert listed_links(tmp_path)[0]["reason"] == "arrives too slowly"
@@ -111,7 +130,7 @@ def test_retries_back_off_then_fail_and_the_next_run_tries_again(tmp_path, host)
     urls = [f"{host.url}/0 {host.url}/smaller"]
     assert fetch(tmp_path, urls, retries=3, backoff=0.05) == {"failed": 1}
     gaps = [after - before for (_, before), (_, after) in pairwise(host.requests)]
-    assert all(gap >= least for gap, least in zip(gaps, [0.05, 0.1, 0.2], strict=True))
+    assert all(gap >= least for gap, least in zip(gaps, [0, 0.1, 0.2], strict=True))
     assert [link["dead"] for link in listed_links(tmp_path)] == [False]
     assert fetch(tmp_path, urls) == {"downloaded": 1}
     assert (listed_links(tmp_path), set(host.paths)) == ([], {"/0"})
@@ -127,7 +146,7 @@ def test_retry_after_holds_back_every_link(tmp_path, host, status):
 
 def test_a_pause_of_hours_stops_the_run(tmp_path, host):
     host.scripts["/0"] = [reply(429, Retry_After="86400")]
-    with pytest.raises(InputError, match=r"no more requests for 24\.0 hours"):
+    with pytest.raises(InputError, match=r"no more requests for over an hour.*86400"):
         fetch(tmp_path, links(host.url, 1))
 
 

@@ -3,6 +3,7 @@ import json
 import shutil
 
 import pytest
+from urllib3.util import parse_url
 
 from tests.builders import vstory, write_csv
 from tests.conftest import ROOT
@@ -123,7 +124,7 @@ def test_odd_links_stay_in_the_folder_and_keep_their_own_picture(tmp_path, host,
     odd = {f"link{n}": host.url + path for n, path in enumerate(paths)}
     write_csv(data / "vwp.csv", [host.vwp_row(1, 1) | odd])
     fetch(data)
-    assert list(frames(data).values()) == [jpeg(path) for path in paths]
+    assert list(frames(data).values()) == [jpeg(parse_url(p).request_uri) for p in odd.values()]
     assert all(file.startswith("a/b/data/") for file in files_in(tmp_path))
 
 

@@ -17,21 +17,27 @@ def check(
     folder: Annotated[
         Path, typer.Argument(metavar="DIR", help="VWP, VIST, or a folder per sequence.")
     ],
+    layout: Annotated[
+        str | None,
+        typer.Option("--format", metavar="NAME", help="vwp, vist, folder, or a module:Class."),
+    ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     max_images: MaxImages = MAX_IMAGES,
     max_megapixels: MaxMegapixels = MAX_MEGAPIXELS,
 ) -> None:
     """Recognise a data set, open every image, and audit its splits. No model is loaded."""
     from vstory.corpus.audit import audit
-    from vstory.corpus.formats import read_listing
+    from vstory.corpus.formats import read_listing, reader_class
     from vstory.corpus.inspection import inspect
     from vstory.corpus.listing import Problem
     from vstory.corpus.settings import CorpusSettings
 
-    name, listing = read_listing(folder)
+    if layout:
+        reader_class(layout, "--format")
+    name, listing = read_listing(folder, layout)
     limits = {"max_images": max_images, "max_megapixels": max_megapixels}
     inspection = inspect(folder, listing, CorpusSettings().model_copy(update=limits))
-    found = audit(listing, inspection.readable, albums=name == "vist")
+    found = audit(listing, inspection.readable)
     leaks = [
         Problem("warning", str(folder), f"{overlap}; corpus.split: source splits by film or album")
         for overlap in found.shared
@@ -56,7 +62,7 @@ def check(
         print(json.dumps(report, indent=2))
     else:
         lines = [f"{'warning' if p.kind == 'warning' else 'problem'}: {p}" for p in problems]
-        order = [_order([s.images for s in listing.sequences])] if name == "folder" else []
+        order = [] if listing.benchmark else _order([s.images for s in listing.sequences])
         print("\n".join([_summary(report), *order, *(lines or ["No problem found."])]))
     if faults := [problem for problem in problems if problem.kind != "warning"]:
         raise InputError(
@@ -65,11 +71,15 @@ def check(
         )
 
 
-def _order(sequences: list[tuple[str, ...]]) -> str:
-    """One folder's images: if possible, one that the alphabet would put otherwise."""
-    paths = max(sequences, key=lambda paths: list(paths) != sorted(paths))
-    names = [Path(path).name for path in paths]
-    return f"order:     natural, as in {Path(paths[0]).parent}: {listed(names, 12)}"
+def _order(sequences: list[tuple[str, ...]]) -> list[str]:
+    """A line on one sequence's images: if possible, one that the alphabet would put otherwise."""
+    from vstory.corpus.folder_index import natural_order
+
+    if not (paths := max(sequences, key=lambda paths: list(paths) != sorted(paths), default=())):
+        return []
+    kind = "natural" if list(paths) == sorted(paths, key=natural_order) else "the reader's"
+    names = listed([Path(path).name for path in paths], 12)
+    return [f"order:     {kind}, as in {Path(paths[0]).parent}: {names}"]
 
 
 def _summary(report: dict[str, Any]) -> str:

@@ -29,11 +29,9 @@ class Audit:
     duplicate_stories: list[list[str]]  # the ids of stories with one text, in any split
 
 
-def audit(listing: Listing, images: list[Image], albums: bool) -> Audit:
-    """With `albums`, as in VIST, a source has no scenes."""
-    hashes = {
-        image.id: image.hash for image in images
-    }  # a copy under another name is the same image
+def audit(listing: Listing, images: list[Image]) -> Audit:
+    """Count what each pair of splits shares. A copy under another name is the same image."""
+    hashes = {image.id: image.hash for image in images}
     sequences = {sequence.id: sequence for sequence in listing.sequences}
     texts = {story.id: tuple(" ".join(story.passages).lower().split()) for story in listing.stories}
     items: dict[str, Iterable[tuple[Split | None, Hashable]]] = {
@@ -42,7 +40,7 @@ def audit(listing: Listing, images: list[Image], albums: bool) -> Audit:
         "films": ((s.split, s.source) for s in listing.sequences),
         "stories": ((sequences[s.sequence].split, texts[s.id]) for s in listing.stories),
     }
-    if albums:
+    if listing.has_albums:
         items["albums"] = items.pop("films")
         del items["scenes"]
     by_text = defaultdict(list)

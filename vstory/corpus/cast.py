@@ -1,4 +1,4 @@
-"""A sequence's characters, numbered by first appearance: what a storyteller is told of them."""
+"""A sequence's characters, numbered by first appearance: a storyteller's input about them."""
 
 from dataclasses import dataclass
 from typing import Self

@@ -2,15 +2,16 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from vstory.core.errors import InputError, counted
 from vstory.core.reading import as_name, numbered_lines, read_text
 from vstory.corpus.folder_index import FolderIndex, natural_order
-from vstory.corpus.listing import ImageFile, Listing, Problem, split_named
-from vstory.corpus.records import Character, Sequence, Story
-
-EXPECTS = "a folder of images for each sequence"
+from vstory.corpus.listing import ImageFile, Problem, split_named
+from vstory.corpus.reader import Example, Reader
+from vstory.corpus.records import Character
 
 PORTRAITS = "portraits"
 _WORD_PROCESSORS = (".rtf", ".doc", ".docx", ".odt", ".pages")
@@ -28,41 +29,39 @@ def _folders(index: FolderIndex) -> tuple[dict[str, list[str]], dict[str, list[s
     return images, portraits
 
 
-def sources(index: FolderIndex) -> list[Path]:
-    return [index.root / folder for folder in _folders(index)[0] if folder != "."]
+class FolderReader(Reader):
+    expects = "a folder of images for each sequence"
 
+    def sources(self) -> list[Path]:
+        return [self.index.root / folder for folder in _folders(self.index)[0] if folder != "."]
 
-def read(index: FolderIndex) -> Listing:
-    listing = Listing()
-    images, portraits = _folders(index)
-    if loose := images.pop(".", None):
-        message = f"{counted(len(loose), 'image')} in no sequence's folder, not read"
-        listing.problems.append(Problem("warning", str(index.root), message))
-    texts = defaultdict(list)
-    for path in sorted(index.documents(".txt"), key=lambda path: natural_order(path.name)):
-        texts[path.parent].append(path)
-    for path in index.documents(*_WORD_PROCESSORS):
-        if path.parent.relative_to(index.root).as_posix() in images and not texts[path.parent]:
-            message = "is not read; if it is the story, save it as plain text (.txt)"
-            listing.problems.append(Problem("warning", str(path), message))
-    for folder, files in images.items():
-        top, *below = PurePosixPath(folder).parts
-        split = split_named(top) if below else None
-        sequence = Sequence(
-            id=folder,
-            images=tuple(files),
-            split=split,
-            source=f"{top}/{below[0]}" if split else top,
-            scene=folder,
-            characters=_cast(folder, portraits),
-            open_cast=True,
-        )
-        listing.sequences.append(sequence)
-        listing.files |= {file: ImageFile(file, found=True) for file in files}
-        listing.casts[folder], listing.aliases[folder] = sequence.characters, folder
-        for path in texts[index.root / folder]:
-            _add_story(listing, sequence, path)
-    return listing
+    def read(self) -> Iterator[Example | Problem]:
+        root, (images, portraits) = self.index.root, _folders(self.index)
+        if loose := images.pop(".", None):
+            message = f"{counted(len(loose), 'image')} in no sequence's folder, not read"
+            yield Problem("warning", str(root), message)
+        texts = defaultdict(list)
+        for path in sorted(self.index.documents(".txt"), key=lambda p: natural_order(p.name)):
+            texts[path.parent].append(path)
+        for path in self.index.documents(*_WORD_PROCESSORS):
+            if path.parent.relative_to(root).as_posix() in images and not texts[path.parent]:
+                message = "is not read; if it is the story, save it as plain text (.txt)"
+                yield Problem("warning", str(path), message)
+        for folder, files in images.items():
+            top, *below = PurePosixPath(folder).parts
+            split = split_named(top) if below else None
+            sequence = Example(
+                id=folder,
+                place=str(root / folder),
+                files=[(file, ImageFile(file, found=True)) for file in files],
+                passages=None,
+                split=split,
+                source=f"{top}/{below[0]}" if split else top,
+                scene=folder,
+                characters=_cast(folder, portraits),
+            )
+            yield sequence
+            yield from (_with_story(sequence, path) for path in texts[root / folder])
 
 
 def _cast(folder: str, portraits: dict[str, list[str]]) -> tuple[Character, ...]:
@@ -73,25 +72,19 @@ def _cast(folder: str, portraits: dict[str, list[str]]) -> tuple[Character, ...]
     return tuple(Character(id=name, name=name, portrait=path) for name, path in named.items())
 
 
-def _add_story(listing: Listing, sequence: Sequence, path: Path) -> None:
+def _with_story(sequence: Example, path: Path) -> Example:
+    story = replace(sequence, id=f"{sequence.id}/{path.name}", place=str(path))
     try:
         text = re.sub(r"\r+\n|\r", "\n", read_text(path))
-    except InputError:
-        fault = "not text in UTF-8, UTF-16 or Windows-1252"
-    else:
-        lines = [line.strip() for _, line in numbered_lines(text)]
-        paragraphs = [" ".join(p.split()) for p in re.split(r"\n\s*\n", text) if p.strip()]
-        for passages in (lines, paragraphs):
-            if len(passages) == len(sequence.images):
-                story = Story(
-                    id=f"{sequence.id}/{path.name}", sequence=sequence.id, passages=tuple(passages)
-                )
-                listing.stories.append(story)
-                listing.aliases[story.id], listing.named[story.id] = sequence.id, story.passages
-                return
-        fault = (
-            f"{counted(len(sequence.images), 'image')} but {counted(len(lines), 'line')} in "
-            f"{counted(len(paragraphs), 'paragraph')}; write one of either per image"
-        )
-    listing.problems.append(Problem("story", str(path), fault))
-    listing.spoilt.add(sequence.id)
+    except InputError as error:
+        return replace(story, fault=error.problem.removeprefix(f"{path}: ").rstrip("."))
+    lines = tuple(line.strip() for _, line in numbered_lines(text))
+    paragraphs = tuple(" ".join(p.split()) for p in re.split(r"\n\s*\n", text) if p.strip())
+    for passages in (lines, paragraphs):
+        if len(passages) == len(story.files):
+            return replace(story, passages=passages, named=passages)
+    return replace(
+        story,
+        fault=f"{counted(len(story.files), 'image')} but {counted(len(lines), 'line')} in "
+        f"{counted(len(paragraphs), 'paragraph')}; write one of either per image",
+    )

@@ -1,46 +1,81 @@
-"""Recognising a data set's layout and reading it."""
+"""Choosing a data set's reader, and reading it."""
 
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
-from vstory.core.errors import InputError
-from vstory.corpus import appearances, folder, vist, vwp
+from pydantic import ValidationError
+
+from vstory.core.components import load_class
+from vstory.core.errors import InputError, listed, suggest
+from vstory.corpus import appearances
+from vstory.corpus.examples import gather
+from vstory.corpus.folder import FolderReader
 from vstory.corpus.folder_index import FolderIndex
-from vstory.corpus.listing import Listing, Problem, Reader
-from vstory.corpus.settings import Format
+from vstory.corpus.listing import Listing, Problem
+from vstory.corpus.reader import Reader
+from vstory.corpus.vist import VistReader
+from vstory.corpus.vwp import VwpReader
 
-_READERS: dict[Format, Reader] = {"vwp": vwp, "vist": vist, "folder": folder}
+_READERS: dict[str, type[Reader]] = {"vwp": VwpReader, "vist": VistReader, "folder": FolderReader}
 
 
-def recognise(index: FolderIndex, expected: Format | None = None) -> Format:
-    if expected in ("vwp", "vist") and _READERS[expected].sources(index):
-        return expected
-    found: list[Format] = [name for name, reader in _READERS.items() if reader.sources(index)]
-    # The others have folders of images too.
-    if "folder" in found and (len(found) > 1 or expected in ("vwp", "vist")):
-        found.remove("folder")
-    if not found:
-        wanted = [_READERS[expected]] if expected else _READERS.values()
+def reader_class(name: str, setting: str = "corpus.format") -> type[Reader]:
+    """A built-in reader by its name, or any by `module:Class`."""
+    if ":" in name:
+        return load_class(name, Reader, setting)  # type: ignore[type-abstract]
+    if name not in _READERS:
+        cure = suggest(name, [*_READERS, "module:Class"])
+        raise InputError(f"{setting}: there is no format '{name}'.", cure)
+    return _READERS[name]
+
+
+def make_reader(name: str, index: FolderIndex, settings: Mapping[str, Any]) -> Reader:
+    kind = reader_class(name)
+    try:
+        return kind(index, kind.Settings(**settings))
+    except ValidationError as error:
+        first, keys = error.errors()[0], list(kind.Settings.model_fields)
         raise InputError(
-            f"{index.root}: holds no data set that vstory knows.",
-            f"Give a folder with {', or '.join(reader.EXPECTS for reader in wanted)}.",
-        )
+            f"{'.'.join(map(str, ('corpus.settings', *first['loc'])))}: {first['msg']}.",
+            f"The settings of {name} are: {listed(keys) or 'none'}.",
+        ) from None
+
+
+def recognise(index: FolderIndex, expected: str | None = None) -> str:
+    """The name of the built-in layout that the folder has. A user's reader is taken on trust."""
+    if expected and ":" in expected:
+        return expected
+    wanted = [reader_class(expected)] if expected else list(_READERS.values())
+    if expected and wanted[0].benchmark and wanted[0](index).sources():
+        return expected
+    found = [name for name, kind in _READERS.items() if kind(index).sources()]
+    if len(found) > 1 or all(kind.benchmark for kind in wanted):  # these have image folders too
+        found = [name for name in found if _READERS[name].benchmark]
+    cure = f"a folder with {', or '.join(kind.expects for kind in wanted)}."
+    if not found:
+        raise InputError(f"{index.root}: holds no data set that vstory knows.", f"Give {cure}")
     if len(found) > 1:
         raise InputError(
             f"{index.root}: holds both {' and '.join(found)}.", "Give the folder of one of them."
         )
     if expected not in (None, found[0]):
-        assert expected
         raise InputError(
             f"{index.root}: holds {found[0]}, not {expected}.",
-            f"Use a {found[0]} preset, or give a folder with {_READERS[expected].EXPECTS}.",
+            f"Use a {found[0]} preset, or give {cure}",
         )
     return found[0]
 
 
-def read_listing(root: Path, expected: Format | None = None) -> tuple[Format, Listing]:
+def read_listing(
+    root: Path, expected: str | None = None, settings: Mapping[str, Any] | None = None
+) -> tuple[str, Listing]:
+    """The format's name, and what its reader finds, with the labels beside it."""
     index = FolderIndex(root)
     name = recognise(index, expected)
-    listing = _READERS[name].read(index)
+    listing = gather(make_reader(name, index, settings or {}))
+    if not listing.sequences and not listing.problems:
+        raise InputError(f"{root}: {name} finds no record.", "Check the folder and the reader.")
     labels = [path for path in index.documents(".json") if path.name.lower() == appearances.FILE]
     if labels:
         appearances.add_appearances(listing, min(labels, key=lambda path: len(path.parts)))

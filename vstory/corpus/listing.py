@@ -1,10 +1,8 @@
 """What a reader finds in a data set's folder, before any image is opened."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Literal, Protocol
+from typing import Literal
 
-from vstory.corpus.folder_index import FolderIndex
 from vstory.corpus.records import Character, Sequence, Split, Story
 
 Kind = Literal["image", "story", "warning"]
@@ -55,19 +53,10 @@ class Listing:
     named: dict[str, tuple[str, ...]] = field(default_factory=dict)  # stories with real names
     casts: dict[str, tuple[Character, ...]] = field(default_factory=dict)  # by story
     aliases: dict[str, str] = field(default_factory=dict)  # every story's id to its sequence's
-
-
-class Reader(Protocol):
-    """A data set's layout. The readers are modules with these names."""
-
-    EXPECTS: str
-
-    def sources(self, index: FolderIndex) -> list[Path]:
-        """The files that describe the data set; none if the folder has another layout."""
-
-    def read(self, index: FolderIndex) -> Listing: ...
+    benchmark: bool = False  # these two are its reader's
+    has_albums: bool = False
 
 
 def split_named(*words: str) -> Split | None:
-    """The split that the first telling word names."""
+    """The first split that is named among these words."""
     return next((_SPLIT_NAMES[w.lower()] for w in words if w.lower() in _SPLIT_NAMES), None)

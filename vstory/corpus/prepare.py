@@ -19,7 +19,7 @@ _MOST_LOGGED = 20
 
 def prepare_corpus(settings: CorpusSettings) -> Corpus:
     root = Path(settings.dir)
-    _, listing = read_listing(root, settings.format)
+    _, listing = read_listing(root, settings.format, settings.settings)
     inspection = inspect(root, listing, settings)
     _refuse_or_log(inspection.problems, settings)
     corpus = inspection.usable
@@ -30,7 +30,7 @@ def prepare_corpus(settings: CorpusSettings) -> Corpus:
             f"{root}: no sequence is usable.", f"Mend what `vstory check {root}` lists."
         )
     if settings.split == "source":
-        corpus = split_by_source(corpus, settings)
+        corpus = split_by_source(corpus, settings, listing.benchmark)
     if settings.split == "validation":
         corpus = split_for_validation(corpus, settings)
     _require_splits(corpus, root)

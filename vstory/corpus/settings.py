@@ -1,19 +1,19 @@
 """The `corpus` and `sample` sections of params.yaml."""
 
-from typing import Literal, Self
+from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from vstory.core.limits import MAX_IMAGES, MAX_MEGAPIXELS
 from vstory.core.settings import Settings
 
 SAMPLE_DIR = "data/sample"
-
-Format = Literal["vwp", "vist", "folder"]
+FORMATS = ("vwp", "vist", "folder")
 
 
 class CorpusSettings(Settings):
-    format: Format = "vwp"
+    format: str = "vwp"  # or vist, folder, or a reader as module:Class
+    settings: dict[str, Any] = Field(default={}, exclude_if=lambda given: not given)  # the reader's
     dir: str = Field(default=SAMPLE_DIR, min_length=1)
     split: Literal["official", "validation", "source"] = "official"
     val_share: float = Field(default=0.1, gt=0, lt=1)
@@ -25,6 +25,13 @@ class CorpusSettings(Settings):
     max_images: int = Field(default=MAX_IMAGES, ge=1)
     max_words: int | None = Field(default=None, ge=1)  # in one passage
     punctuation: Literal["keep", "remove"] = "keep"
+
+    @field_validator("format")
+    @classmethod
+    def _is_a_reader(cls, name: str) -> str:
+        if ":" not in name and name not in FORMATS:
+            raise ValueError(f"should be {', '.join(FORMATS)} or module:Class")
+        return name
 
     @model_validator(mode="after")
     def _leaves_training_data(self) -> Self:

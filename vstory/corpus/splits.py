@@ -11,19 +11,23 @@ from vstory.corpus.stored import Corpus
 log = logging.getLogger(__name__)
 
 
-def split_by_source(corpus: Corpus, settings: CorpusSettings) -> Corpus:
-    """Sequences that the official splits repeat are one.
+def split_by_source(corpus: Corpus, settings: CorpusSettings, benchmark: bool) -> Corpus:
+    """Put each film or album in one split. Sequences that the official splits repeat are one.
 
-    Those without a story are left out, since VWP's share their films with the rest. In a user's
-    own folders they are there to be told, and join the test split.
+    Those without a story join the test split. A benchmark's are left out, since VWP's share their
+    films with the rest.
     """
-    told = {story.sequence for story in corpus.stories}
+    with_story = {story.sequence for story in corpus.stories}
     by_images: dict[tuple[str, ...], Sequence] = {}
-    merged = {s.id: by_images.setdefault(s.images, s).id for s in corpus.sequences if s.id in told}
-    untold = [s.model_copy(update={"split": "test"}) for s in corpus.sequences if s.id not in told]
-    if untold and settings.format != "folder":
-        log.warning("Left out %s with no story.", counted(len(untold), "sequence"))
-        untold = []
+    merged = {
+        s.id: by_images.setdefault(s.images, s).id for s in corpus.sequences if s.id in with_story
+    }
+    storyless = [
+        s.model_copy(update={"split": "test"}) for s in corpus.sequences if s.id not in with_story
+    ]
+    if storyless and benchmark:
+        log.warning("Left out %s with no story.", counted(len(storyless), "sequence"))
+        storyless = []
     sequences = by_images.values()
     sources = sorted(
         {sequence.source for sequence in sequences},
@@ -40,10 +44,10 @@ def split_by_source(corpus: Corpus, settings: CorpusSettings) -> Corpus:
         source: "test" if rank < test else "val" if rank < test + val else "train"
         for rank, source in enumerate(sources)
     }
-    used = {image for sequence in (*sequences, *untold) for image in sequence.images}
+    used = {image for sequence in (*sequences, *storyless) for image in sequence.images}
     return Corpus(
         [image for image in corpus.images if image.id in used],
-        [s.model_copy(update={"split": splits[s.source]}) for s in sequences] + untold,
+        [s.model_copy(update={"split": splits[s.source]}) for s in sequences] + storyless,
         [story.model_copy(update={"sequence": merged[story.sequence]}) for story in corpus.stories],
     )
 

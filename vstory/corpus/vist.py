@@ -1,17 +1,15 @@
 """Visual Storytelling: the official story-in-sequence (SIS) JSON files and their photos."""
 
 import re
+from collections.abc import Iterator
 from pathlib import Path
 from statistics import mode
 from typing import Any, NamedTuple
 
 from vstory.core.errors import InputError
 from vstory.core.reading import as_id, read_json
-from vstory.corpus.folder_index import FolderIndex
-from vstory.corpus.listing import ImageFile, Listing, Problem, split_named
-from vstory.corpus.records import Sequence, Story
-
-EXPECTS = "VIST's *.story-in-sequence.json files"
+from vstory.corpus.listing import ImageFile, Problem, split_named
+from vstory.corpus.reader import Example, Reader
 
 _FIELDS = ("story_id", "album_id", "photo_flickr_id", "worker_arranged_photo_order")
 
@@ -23,49 +21,38 @@ class _Part(NamedTuple):
     text: str
 
 
-def sources(index: FolderIndex) -> list[Path]:
-    return index.documents("story-in-sequence.json")
+class VistReader(Reader):
+    expects = "VIST's *.story-in-sequence.json files"
+    benchmark = has_albums = True
+
+    def sources(self) -> list[Path]:
+        return self.index.documents("story-in-sequence.json")
+
+    def read(self) -> Iterator[Example | Problem]:
+        for file in self.sources():
+            split = split_named(*re.split(r"[\W_]", file.name), file.parent.name)
+            stories = read_stories(file)
+            usual = mode(map(len, stories.values()))
+            withheld = split == "test" and not any(p.text for s in stories.values() for p in s)
+            for story, parts in stories.items():
+                place = f"{file}, story {story}"
+                if fault := _fault(parts, withheld):
+                    yield Problem("story", place, fault)
+                    continue
+                if len(parts) < usual:
+                    message = f"has {len(parts)} parts where most have {usual}; its end may be lost"
+                    yield Problem("warning", place, message)
+                files = [(part.photo, self._find(part.photo)) for part in parts]
+                passages = None if withheld else tuple(part.text for part in parts)
+                yield Example(story, place, files, passages, split, parts[0].album, parts[0].album)
+
+    def _find(self, photo: str) -> ImageFile:
+        path = self.index.image(photo)
+        return ImageFile(path or f"{photo}.jpg", found=path is not None)
 
 
-def read(index: FolderIndex) -> Listing:
-    listing = Listing()
-    for file in sources(index):
-        _add_file(listing, file)
-    for photo in (photo for sequence in listing.sequences for photo in sequence.images):
-        path = index.image(photo)
-        listing.files[photo] = ImageFile(path or f"{photo}.jpg", found=path is not None)
-    return listing
-
-
-def _add_file(listing: Listing, file: Path) -> None:
-    split = split_named(*re.split(r"[\W_]", file.name), file.parent.name)
-    stories = read_stories(file)
-    usual = mode(map(len, stories.values()))
-    withheld = split == "test" and not any(p.text for parts in stories.values() for p in parts)
-    by_photos: dict[tuple[str, ...], Sequence] = {}
-    for story, parts in stories.items():
-        place = f"{file}, story {story}"
-        if fault := _fault(parts, taken=story in listing.aliases, withheld=withheld):
-            listing.problems.append(Problem("story", place, fault))
-            continue
-        if len(parts) < usual:
-            message = f"has {len(parts)} parts where most have {usual}; its end may be lost"
-            listing.problems.append(Problem("warning", place, message))
-        photos, album = tuple(part.photo for part in parts), parts[0].album
-        sequence = by_photos.setdefault(
-            photos, Sequence(id=story, images=photos, split=split, source=album, scene=album)
-        )
-        listing.aliases[story] = sequence.id
-        if not withheld:
-            passages = tuple(part.text for part in parts)
-            listing.stories.append(Story(id=story, sequence=sequence.id, passages=passages))
-    listing.sequences += by_photos.values()
-
-
-def _fault(parts: list[_Part], taken: bool, withheld: bool) -> str | None:
+def _fault(parts: list[_Part], withheld: bool) -> str | None:
     orders = [part.order for part in parts]
-    if taken:
-        return "another file has a story with this id"
     if orders != list(range(len(parts))):
         return f"its photos are numbered {orders}, not 0 to {len(parts) - 1}"
     if not withheld and (blank := [part.photo for part in parts if not part.text]):

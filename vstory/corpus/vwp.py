@@ -1,7 +1,7 @@
 """Visual Writing Prompts: the official CSV files and their frames."""
 
 import re
-from collections.abc import Collection
+from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from urllib.parse import unquote
@@ -9,26 +9,18 @@ from urllib.parse import unquote
 from vstory.core.errors import InputError, counted
 from vstory.core.reading import Row, as_id, as_name, read_table
 from vstory.corpus.folder_index import FolderIndex
-from vstory.corpus.listing import ImageFile, Listing, Problem, split_named
-from vstory.corpus.records import Character, Sequence, Split, Story
-
-EXPECTS = "VWP's CSV files, with an img_id_list column"
+from vstory.corpus.listing import ImageFile, Problem, split_named
+from vstory.corpus.reader import Example, Reader
+from vstory.corpus.records import Character, Split
 
 IMAGE_ID = re.compile(r"tt\d+_(\d+)_(\d+)")
 _NOTHING = ("", "{}", "nan", "NaN", "None")
 
 
-def _is_header(columns: Collection[str]) -> bool:
-    return "img_id_list" in columns
-
-
 def _tables(index: FolderIndex) -> dict[Path, list[Row]]:
-    tables = {path: read_table(path, _is_header) for path in index.documents(".csv", ".tsv")}
+    files = index.documents(".csv", ".tsv")
+    tables = {path: read_table(path, lambda header: "img_id_list" in header) for path in files}
     return {path: rows for path, rows in tables.items() if rows is not None}
-
-
-def sources(index: FolderIndex) -> list[Path]:
-    return list(_tables(index))
 
 
 @dataclass(frozen=True)
@@ -72,22 +64,34 @@ class Entry:
         return tuple(re.split(r" {2,}", whole)) if whole else ()
 
 
-def read(index: FolderIndex) -> Listing:
-    listing = Listing()
-    # By split too, so that no training story becomes a test reference.
-    by_images: dict[tuple[Split | None, tuple[str, ...]], list[Entry]] = {}
-    for entry in distinct_entries(index, listing.problems):
-        by_images.setdefault((entry.split, entry.images), []).append(entry)
-    for (_, images), entries in by_images.items():
-        listing.casts |= {entry.id: _cast(entry, index) for entry in entries}
-        sequence = _sequence(entries[0], listing.casts[entries[0].id])
-        listing.sequences.append(sequence)
-        for entry in entries:
-            _add_story(listing, entry, sequence)
-            for position, image in enumerate(images):
-                if image not in listing.files or not listing.files[image].found:
-                    listing.files[image] = _find_frame(entry, position, index)
-    return listing
+class VwpReader(Reader):
+    expects = "VWP's CSV files, with an img_id_list column"
+    benchmark = True
+
+    def sources(self) -> list[Path]:
+        return list(_tables(self.index))
+
+    def read(self) -> Iterator[Example | Problem]:
+        problems: list[Problem] = []
+        by_sequence: dict[object, list[Entry]] = {}
+        for entry in distinct_entries(self.index, problems):
+            by_sequence.setdefault((entry.split, entry.images), []).append(entry)
+        yield from problems
+        for entry in (entry for entries in by_sequence.values() for entry in entries):
+            images, passages, named = entry.images, entry.passages, entry.named
+            film = entry.cell("imdb_id") or images[0].split("_")[0]
+            withheld = entry.split == "test" and not passages and not named
+            yield Example(
+                id=entry.id,
+                place=entry.place,
+                files=[(id_, _find_frame(entry, n, self.index)) for n, id_ in enumerate(images)],
+                passages=None if withheld else passages,
+                split=entry.split,
+                source=film,
+                scene=entry.cell("scene_full_id") or film,
+                characters=_cast(entry, self.index),
+                named=named,
+            )
 
 
 def distinct_entries(index: FolderIndex, problems: list[Problem]) -> list[Entry]:
@@ -123,18 +127,6 @@ def distinct_entries(index: FolderIndex, problems: list[Problem]) -> list[Entry]
     return list(entries.values())
 
 
-def _sequence(entry: Entry, cast: tuple[Character, ...]) -> Sequence:
-    film = entry.cell("imdb_id") or entry.images[0].split("_")[0]
-    return Sequence(
-        id=entry.id,
-        images=entry.images,
-        split=entry.split,
-        source=film,
-        scene=entry.cell("scene_full_id") or film,
-        characters=cast,
-    )
-
-
 def _cast(entry: Entry, index: FolderIndex) -> tuple[Character, ...]:
     return tuple(
         Character(
@@ -145,21 +137,6 @@ def _cast(entry: Entry, index: FolderIndex) -> tuple[Character, ...]:
         for n in range(5)
         if (name := entry.cell(f"char{n}"))
     )
-
-
-def _add_story(listing: Listing, entry: Entry, sequence: Sequence) -> None:
-    listing.aliases[entry.id] = sequence.id
-    passages = entry.passages
-    if len(passages) == len(sequence.images):
-        listing.stories.append(Story(id=entry.id, sequence=sequence.id, passages=passages))
-        if entry.named:
-            listing.named[entry.id] = entry.named
-    elif passages or entry.named or entry.split != "test":  # VWP publishes no test stories
-        message = (
-            f"{counted(len(sequence.images), 'image')} but {counted(len(passages), 'passage')}"
-        )
-        listing.problems.append(Problem("story", entry.place, message))
-        listing.spoilt.add(sequence.id)
 
 
 def url_path(url: str) -> PurePosixPath:

@@ -10,7 +10,7 @@ from ruamel.yaml import YAML
 from vstory.core.errors import InputError, listed, suggest
 from vstory.core.params import Params, parse_yaml
 from vstory.corpus.folder_index import FolderIndex
-from vstory.corpus.formats import read_listing, recognise
+from vstory.corpus.formats import read_listing, reader_class, recognise
 from vstory.corpus.records import SPLITS, Split
 from vstory.corpus.settings import SAMPLE_DIR, CorpusSettings
 from vstory.experiment.validation import SECTIONS, read_needs, validate
@@ -73,7 +73,7 @@ def _leave_out_what_needs_labels(values: dict[str, Any]) -> None:
     if not oracles and not values["analyses"]["probe"]:
         return
     corpus = Params(values).read("corpus", CorpusSettings)
-    _, listing = read_listing(Path(corpus.dir), corpus.format)
+    _, listing = read_listing(Path(corpus.dir), corpus.format, corpus.settings)
     scored: Split = "val" if corpus.split == "validation" else "test"
     lacking = lacking_labels(listing.sequences, ("train", scored))
     if not any(sequence.appearances for sequence in listing.sequences):
@@ -92,8 +92,9 @@ def _leave_out_what_needs_labels(values: dict[str, Any]) -> None:
 
 def _keep_the_users_splits(values: dict[str, Any]) -> None:
     corpus = Params(values).read("corpus", CorpusSettings)
-    if corpus.format == "folder":
-        splits = {s.split for s in read_listing(Path(corpus.dir), corpus.format)[1].sequences}
+    if not reader_class(corpus.format).benchmark:
+        _, listing = read_listing(Path(corpus.dir), corpus.format, corpus.settings)
+        splits = {sequence.split for sequence in listing.sequences}
         if splits == set(SPLITS):
             values["corpus"]["split"] = "official"
         elif splits != {None}:

@@ -6,15 +6,12 @@ from pathlib import Path
 from typing import Literal
 
 from vstory.core.images import BadImageError, measure
-from vstory.corpus.settings import CorpusSettings
-from vstory.fetch.client import Client, HostDownError
+from vstory.core.limits import MAX_MEGAPIXELS
+from vstory.fetch.client import Client, DeadLinkError, FailedError, HostDownError
 from vstory.fetch.dead_links import Loss
-from vstory.fetch.request import Answer, DeadLinkError, FailedError
 from vstory.fetch.wanted import Wanted
 
 Status = Literal["kept", "downloaded", "dead", "failed", "untried"]
-
-_MAX_MEGAPIXELS = CorpusSettings().max_megapixels
 
 
 @dataclass(frozen=True)
@@ -55,10 +52,10 @@ def _is_whole(file: Path) -> bool:
     return True
 
 
-def _require_image(answer: Answer) -> None:
+def _require_image(body: bytes, length_announced: bool) -> None:
     try:
-        measure(answer.body, _MAX_MEGAPIXELS)
+        measure(body, MAX_MEGAPIXELS)
     except BadImageError as error:
-        if answer.whole or answer.body.lstrip().startswith(b"<"):
+        if length_announced or body.lstrip().startswith(b"<"):
             raise DeadLinkError(str(error)) from None
         raise FailedError(str(error)) from None

@@ -1,28 +1,39 @@
-"""Requests that keep to a rate, try again, and give up on a host that is down."""
+"""HTTP downloads that keep to a rate, try again, and give up on a host that is down."""
 
 import logging
-import random
+import time
 from collections import Counter
 from collections.abc import Callable
+from functools import cache
+from urllib.parse import unquote, urljoin, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import urllib3
+from urllib3.exceptions import HTTPError, InvalidHeader, MaxRetryError
 
 from vstory.core.errors import InputError
 from vstory.fetch.limits import Limits
-from vstory.fetch.pace import Pace
-from vstory.fetch.request import (
-    Answer,
-    BusyError,
-    DeadLinkError,
-    FailedError,
-    get,
-    host_of,
-    make_opener,
-)
+from vstory.fetch.rate_limit import RateLimit
 
 log = logging.getLogger(__name__)
 
 _FAILURES_IN_A_ROW = 8
 _LONGEST_BACKOFF = 60
-_LONGEST_WAIT = 3600
+_LONGEST_PAUSE = 3600
+_MOST_REDIRECTS = 10
+_MOST_BYTES = 256 * 2**20
+_MOST_TIMEOUTS = 20  # for a whole answer, since a trickle never times out
+_TEMPORARY = (407, 408, 425, 429, *range(500, 600))
+
+Check = Callable[[bytes, bool], None]  # of a body, and whether its length was announced
+
+
+class DeadLinkError(Exception):
+    """Asking again would change nothing."""
+
+
+class FailedError(Exception):
+    """A later try may work."""
 
 
 class HostDownError(Exception):
@@ -32,60 +43,134 @@ class HostDownError(Exception):
 class Client:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
-        self.pace = Pace(limits.rate)
         self.down: dict[str, str] = {}  # why each host was given up
-        self._opener = make_opener()
+        self._rate_limit = RateLimit(limits.rate)
         self._answered: set[str] = set()
         self._failures: Counter[str] = Counter()
+        self._retry = urllib3.Retry(
+            limits.retries,
+            backoff_factor=limits.backoff,
+            backoff_max=_LONGEST_BACKOFF,
+            backoff_jitter=limits.backoff / 4,
+        )
 
-    def download(self, url: str, check: Callable[[Answer], None] | None = None) -> bytes:
-        """`check` may raise a request's errors, where the content is wrong."""
-        host = host_of(url)
-        if host in self.down:
+    def download(self, url: str, check: Check | None = None) -> bytes:
+        """The body at `url`. `check` may raise this module's errors, if the content is wrong."""
+        if (host := _host(url)) in self.down:
             raise HostDownError
-        try:
-            body = self._persist(url, host, check)
-        except DeadLinkError:
-            self._note_alive(host)
-            raise
-        except FailedError as error:
-            self._failures[host] += 1
-            if host not in self._answered or self._failures[host] >= _FAILURES_IN_A_ROW:
-                self.down.setdefault(host, str(error))
-            raise
-        self._note_alive(host)
-        return body
-
-    def _note_alive(self, host: str) -> None:
-        self._answered.add(host)
-        self._failures[host] = 0
-
-    def _persist(self, url: str, host: str, check: Callable[[Answer], None] | None) -> bytes:
-        retries = 0
-        while True:
-            self.pace.take_turn()
+        retry = self._retry
+        while True:  # urllib3's own loop would skip the rate limit, and a body that is cut off
+            self._rate_limit.wait()
             try:
-                answer = get(self._opener, url, self.limits.timeout)
-                if check:
-                    check(answer)
-                return answer.body
+                body = self._get(url, check, retry)
+            except DeadLinkError:
+                self._failures[host] = 0
+                raise
             except FailedError as error:
-                if error.answered:
-                    self._answered.add(host)
-                backoff = min(self.limits.backoff * 2**retries, _LONGEST_BACKOFF)
-                if isinstance(error, BusyError):
-                    self._hold(host, error, backoff)
-                if retries == self.limits.retries:
-                    raise
-            retries += 1
-            self.pace.sleep(backoff * random.uniform(1, 1.25))  # so that workers fall out of step
+                try:
+                    retry = retry.increment("GET", url)
+                except MaxRetryError:
+                    self._failures[host] += 1
+                    if host not in self._answered or self._failures[host] >= _FAILURES_IN_A_ROW:
+                        self.down.setdefault(host, str(error))
+                    raise error from None
+                retry.sleep()
+            else:
+                self._failures[host] = 0
+                return body
 
-    def _hold(self, host: str, error: BusyError, backoff: float) -> None:
-        if error.seconds > _LONGEST_WAIT:
-            raise InputError(
-                f"{host} asks for no more requests for {error.seconds / 3600:.1f} hours ({error}).",
-                "Run the command again after that, with a lower --rate. It resumes.",
-            )
-        if error.seconds > backoff:
-            log.warning("%s asks for a pause of %.0f s (%s).", host, error.seconds, error)
-        self.pace.hold(max(error.seconds, backoff))
+    def _get(self, url: str, check: Check | None, retry: urllib3.Retry) -> bytes:
+        host, timeout = _host(url), self.limits.timeout
+        try:
+            for _ in range(_MOST_REDIRECTS):
+                with _pool(_proxy(url), self.limits.workers).request(
+                    "GET", url, retries=False, timeout=timeout, preload_content=False
+                ) as response:
+                    self._answered.add(host)
+                    if not (location := response.get_redirect_location()):
+                        self._require_success(response, host, retry)
+                        return _read(response, timeout * _MOST_TIMEOUTS, check)
+                _host(url := urljoin(url, location))
+                # Flickr's placeholder is a sound picture, so only its address gives it away.
+                if "photo_unavailable" in urlsplit(url).path:
+                    raise DeadLinkError("leads to Flickr's 'photo unavailable' picture")
+        except ValueError as error:
+            raise DeadLinkError(f"is or leads to no valid link ({error})") from None
+        except HTTPError as error:
+            raise FailedError(_reason(error)) from None
+        raise DeadLinkError("redirects in a loop")
+
+    def _require_success(
+        self, response: urllib3.BaseHTTPResponse, host: str, retry: urllib3.Retry
+    ) -> None:
+        reason = f"HTTP {response.status}"
+        if response.status == 429 or (response.status == 503 and "Retry-After" in response.headers):
+            try:
+                seconds = retry.get_retry_after(response) or 0
+            except InvalidHeader:
+                seconds = 0
+            if seconds > _LONGEST_PAUSE:
+                raise InputError(
+                    f"{host} asks for no more requests for over an hour "
+                    f"({reason}, Retry-After: {response.headers['Retry-After']}).",
+                    "Run the command again after that, with a lower --rate. It resumes.",
+                )
+            if seconds > self.limits.backoff:
+                log.warning("%s asks for a pause of %.0f s (%s).", host, seconds, reason)
+            self._rate_limit.pause(max(seconds, self.limits.backoff, retry.get_backoff_time()))
+        if response.status >= 300:
+            raise (FailedError if response.status in _TEMPORARY else DeadLinkError)(reason)
+
+
+def _host(url: str) -> str:
+    try:
+        parts = urlsplit(url)
+        if parts.scheme in ("http", "https") and parts.hostname and parts.port != 0:
+            return parts.netloc.lower()
+    except ValueError:
+        pass
+    raise DeadLinkError("is or leads to no http or https link")
+
+
+def _proxy(url: str) -> str | None:
+    return None if proxy_bypass(_host(url)) else getproxies().get(urlsplit(url).scheme)
+
+
+@cache
+def _pool(proxy: str | None, size: int) -> urllib3.PoolManager:
+    headers = {"User-Agent": "vstory-fetch"}
+    if not proxy:
+        return urllib3.PoolManager(headers=headers, maxsize=size)
+    proxy = proxy if "://" in proxy else f"http://{proxy}"
+    try:
+        auth = urllib3.util.parse_url(proxy).auth
+        login = urllib3.make_headers(proxy_basic_auth=auth and unquote(auth))
+        return urllib3.ProxyManager(proxy, headers=headers, proxy_headers=login, maxsize=size)
+    except ValueError:  # which would otherwise list every link as dead
+        raise InputError(
+            "http_proxy or https_proxy is no http or https address.", "Mend it, or unset it."
+        ) from None
+
+
+def _read(response: urllib3.BaseHTTPResponse, seconds: float, check: Check | None) -> bytes:
+    body, deadline = bytearray(), time.monotonic() + seconds
+    announced = response.chunked or response.length_remaining is not None
+    try:
+        while len(body) + (response.length_remaining or 0) <= _MOST_BYTES:
+            if not (chunk := response.read1(2**16)):
+                if check:
+                    check(bytes(body), announced)
+                return bytes(body)
+            body += chunk
+            if time.monotonic() > deadline:
+                raise FailedError("arrives too slowly")
+    except HTTPError as error:
+        raise FailedError(f"was cut off ({_reason(error)})") from None
+    raise DeadLinkError(f"is larger than {_MOST_BYTES >> 20} MiB")
+
+
+def _reason(error: BaseException) -> str:
+    """The system's own words, which urllib3 wraps in several layers."""
+    while cause := error.__cause__ or error.__context__:
+        error = cause
+    return getattr(error, "strerror", None) or str(error).strip() or type(error).__name__

@@ -1,10 +1,11 @@
 """Getting all the images of a data set, and keeping count."""
 
 import logging
+import threading
 import time
 from collections import Counter
-from contextlib import closing
 from dataclasses import dataclass, field
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 
 from tqdm import tqdm
@@ -16,7 +17,6 @@ from vstory.fetch.dead_links import DeadLinks
 from vstory.fetch.ledger import Ledger, open_ledger
 from vstory.fetch.saving import save
 from vstory.fetch.wanted import Wanted
-from vstory.fetch.workers import in_parallel
 
 _SECONDS_BETWEEN_SAVES = 30
 
@@ -46,18 +46,22 @@ def download_images(
         known = {} if retry_dead else dict(dead_links.losses)
         pending = _pending(images, ledger, dead_links)
         tally = Tally(Counter({"kept": len(images) - len(pending)}))
-        outcomes = in_parallel(
-            lambda image: attempt(image, root, client, known.get(image.name, [])),
-            pending,
-            client.limits.workers,
-        )
+        room = threading.Semaphore(2 * client.limits.workers)  # for downloads not yet written
+
+        def work(image: Wanted) -> Outcome:
+            room.acquire()
+            return attempt(image, root, client, known.get(image.name, []))
+
+        # Unlike concurrent.futures, this pool doesn't make Ctrl-C wait for a stalled request.
+        pool = ThreadPool(client.limits.workers)
         progress = tqdm(
             desc="fetch", total=len(images), initial=tally.statuses["kept"], mininterval=1
         )
         saved = time.monotonic()
         try:
-            with closing(outcomes), progress, logging_redirect_tqdm([logging.getLogger("vstory")]):
-                for outcome in outcomes:
+            with pool, progress, logging_redirect_tqdm([logging.getLogger("vstory")]):
+                for outcome in pool.imap_unordered(work, pending):
+                    room.release()
                     _keep(outcome, root, ledger, dead_links)
                     tally.add(outcome)
                     dead, failed = tally.statuses["dead"], tally.statuses["failed"]
@@ -67,7 +71,6 @@ def download_images(
                         dead_links.save()
                         saved = time.monotonic()
         finally:
-            client.pace.stop()
             dead_links.save()
     return tally
 

@@ -1,11 +1,12 @@
 """Which images have proved whole, so that resuming need not open 200,000 of them again."""
 
-import fcntl
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO
+
+from filelock import FileLock, Timeout
 
 from vstory.core.errors import InputError
 
@@ -43,13 +44,13 @@ class Ledger:
 
 @contextmanager
 def open_ledger(root: Path) -> Iterator[Ledger]:
-    """Also keeps a second download out of the folder."""
-    with (root / FILE).open("ab+") as file:
-        try:
-            fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except BlockingIOError:
-            raise InputError(
-                f"{root}: another `vstory fetch` is downloading into this folder.",
-                "Wait for it, or stop it.",
-            ) from None
+    """Open the folder's ledger, and keep a second download out of the folder."""
+    try:
+        lock = FileLock(root / ".fetch.lock").acquire(blocking=False)
+    except Timeout:
+        raise InputError(
+            f"{root}: another `vstory fetch` is downloading into this folder.",
+            "Wait for it, or stop it.",
+        ) from None
+    with lock, (root / FILE).open("ab+") as file:
         yield Ledger(root, file)

@@ -13,7 +13,7 @@ class Limits:
     workers: int = 4
     retries: int = 4
     timeout: float = 30  # seconds of silence
-    backoff: float = 1  # seconds before the first retry; each later one waits twice as long
+    backoff: float = 1  # the first retry is at once; retry N waits backoff * 2**(N-1) seconds
 
     def __post_init__(self) -> None:
         for name, (least, most) in _RANGES.items():

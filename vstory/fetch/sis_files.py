@@ -9,10 +9,10 @@ import zlib
 from pathlib import Path, PurePosixPath
 
 from vstory.core.errors import InputError
-from vstory.corpus import vist, vwp
 from vstory.corpus.folder_index import FolderIndex
 from vstory.corpus.listing import split_named
-from vstory.corpus.vist import read_stories
+from vstory.corpus.vist import VistReader, read_stories
+from vstory.corpus.vwp import VwpReader
 from vstory.fetch.saving import save
 
 log = logging.getLogger(__name__)
@@ -27,9 +27,9 @@ _CURE = (
 def provide_sis_files(root: Path, given: list[Path]) -> None:
     """Copy what is `given`: SIS files, folders with them, or tar archives of them."""
     index = FolderIndex(root)
-    if vwp.sources(index):
+    if VwpReader(index).sources():
         raise InputError(f"{root}: holds VWP.", "Give VIST a folder of its own.")
-    present = {_name(file).lower(): file for file in vist.sources(index)}
+    present = {_name(file).lower(): file for file in VistReader(index).sources()}
     if not present and not given:
         raise InputError(f"{root}: holds no *.{_ENDING} file.", _CURE)
     with tempfile.TemporaryDirectory() as scratch:
@@ -60,7 +60,7 @@ def _files_of(source: Path, scratch: Path) -> list[Path]:
     if not source.exists():
         raise InputError(f"{source}: no such file or folder.", "Check the path after --sis.")
     if source.is_dir():
-        files = vist.sources(FolderIndex(source))
+        files = VistReader(FolderIndex(source)).sources()
     elif source.name.lower().endswith(_ENDING):
         files = [source]
     else:

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from vstory.core.errors import InputError, counted, listed
 from vstory.core.reading import as_id, read_json
-from vstory.corpus import vist
+from vstory.corpus.examples import gather
 from vstory.corpus.folder_index import FolderIndex
+from vstory.corpus.vist import VistReader
 from vstory.fetch.wanted import Wanted, image_path
 
 log = logging.getLogger(__name__)
@@ -17,11 +18,11 @@ _SIZES = [f"url_{size}" for size in "okhlczmns"]
 
 def wanted_images(root: Path) -> list[Wanted]:
     index = FolderIndex(root)
-    listing = vist.read(index)
+    listing = gather(VistReader(index))
     if faults := [problem for problem in listing.problems if problem.kind == "story"]:
         count = counted(len(faults), "story has a problem", "stories have problems")
         log.warning("warning: %s, which `vstory check` lists. The first: %s", count, faults[0])
-    by_file = {str(file): _links(file) for file in vist.sources(index)}
+    by_file = {str(file): _links(file) for file in VistReader(index).sources()}
     links = {photo: urls for found in by_file.values() for photo, urls in found.items()}
     if bare := [file for file, found in by_file.items() if not found]:
         problem = f"{listed(bare)}: no entry of `images` has a link (url_o, url_m or the like)"

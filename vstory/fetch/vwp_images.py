@@ -6,11 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from vstory.core.errors import InputError, counted
-from vstory.corpus import vwp
+from vstory.corpus.examples import gather
 from vstory.corpus.folder_index import FolderIndex
 
 # The reader's own view of a row, so that the two can't disagree on what a row names.
-from vstory.corpus.vwp import IMAGE_ID, Entry, distinct_entries, url_path
+from vstory.corpus.vwp import IMAGE_ID, Entry, VwpReader, distinct_entries, url_path
 from vstory.fetch.wanted import Wanted, image_path
 
 log = logging.getLogger(__name__)
@@ -29,7 +29,7 @@ class _Use:
 
 def wanted_images(root: Path) -> list[Wanted]:
     index = FolderIndex(root)
-    listing = vwp.read(index)
+    listing = gather(VwpReader(index))
     uses = []
     for entry in distinct_entries(index, []):
         for position, image in enumerate(entry.images):

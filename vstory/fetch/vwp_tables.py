@@ -5,12 +5,12 @@ from pathlib import Path
 
 from vstory.core.errors import InputError, listed
 from vstory.core.files import atomic
-from vstory.corpus import vist, vwp
 from vstory.corpus.folder_index import FolderIndex
 from vstory.corpus.records import SPLITS
-from vstory.fetch.client import Client
+from vstory.corpus.vist import VistReader
+from vstory.corpus.vwp import VwpReader
+from vstory.fetch.client import Client, DeadLinkError, FailedError
 from vstory.fetch.ledger import open_ledger
-from vstory.fetch.request import DeadLinkError, FailedError
 from vstory.fetch.saving import save
 
 log = logging.getLogger(__name__)
@@ -21,9 +21,9 @@ _RELEASE = "vwp_v2.1"
 def provide_tables(root: Path, base_url: str, client: Client) -> None:
     """Download the tables, unless the folder has any."""
     index = FolderIndex(root)
-    if vist.sources(index):
+    if VistReader(index).sources():
         raise InputError(f"{root}: holds VIST.", "Give VWP a folder of its own.")
-    if tables := vwp.sources(index):
+    if tables := VwpReader(index).sources():
         log.info("Using %s.", listed([str(table) for table in tables]))
         return
     if (root / _RELEASE).exists():
@@ -43,7 +43,7 @@ def _download(url: str, table: Path, client: Client) -> None:
     except (DeadLinkError, FailedError) as error:
         raise InputError(f"{url}: {error}.", cure) from None
     try:
-        is_table = table in vwp.sources(FolderIndex(table.parent))
+        is_table = table in VwpReader(FolderIndex(table.parent)).sources()
     except InputError:
         is_table = False
     if not is_table:

@@ -1,0 +1,117 @@
+"""Checking what a reader yields, and gathering it into sequences and stories."""
+
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
+
+from vstory.core.errors import InputError, counted, suggest
+from vstory.core.reading import as_id, as_name
+from vstory.corpus.listing import ImageFile, Listing, Problem, split_named
+from vstory.corpus.reader import Example, Reader
+from vstory.corpus.records import Character, Sequence, Split, Story
+
+
+class _Fields(BaseModel):
+    model_config = ConfigDict(extra="forbid", coerce_numbers_to_str=True, str_strip_whitespace=True)
+
+    id: str = Field(min_length=1)
+    images: list[Path] = Field(min_length=1)
+    passages: tuple[str, ...] | None = None
+    split: str | None = None
+    source: str | None = None
+    characters: dict[str, Path | None] = {}
+
+
+def gather(reader: Reader) -> Listing:
+    """Examples with the same images are one sequence, under the id of the first."""
+    listing = Listing(benchmark=reader.benchmark, has_albums=reader.has_albums)
+    # By split too, so that no training story becomes a test reference.
+    sequences: dict[tuple[Split | None, tuple[str, ...]], Sequence] = {}
+    for number, item in enumerate(reader.read(), start=1):
+        if isinstance(item, Problem):
+            listing.problems.append(item)
+            continue
+        example = item if isinstance(item, Example) else _from_dict(item, number, reader)
+        if example.id in listing.aliases:
+            listing.problems.append(Problem("story", example.place, "another story has this id"))
+            continue
+        images = tuple(image for image, _ in example.files)
+        if (key := (example.split, images)) not in sequences:
+            sequences[key] = Sequence(
+                id=example.id,
+                images=images,
+                split=example.split,
+                source=example.source,
+                scene=example.scene,
+                characters=example.characters,
+                open_cast=not reader.benchmark,
+            )
+        _add(listing, example, sequences[key])
+    listing.sequences = list(sequences.values())
+    return listing
+
+
+def _add(listing: Listing, example: Example, sequence: Sequence) -> None:
+    listing.aliases[example.id], listing.casts[example.id] = sequence.id, example.characters
+    for image, file in example.files:
+        if image not in listing.files or not listing.files[image].found:
+            listing.files[image] = file
+    passages, fault = example.passages, example.fault
+    if passages is not None and len(passages) != len(sequence.images):
+        fault = f"{counted(len(sequence.images), 'image')} but {counted(len(passages), 'passage')}"
+    if fault:
+        listing.problems.append(Problem("story", example.place, fault))
+        listing.spoilt.add(sequence.id)
+    elif passages:
+        listing.stories.append(Story(id=example.id, sequence=sequence.id, passages=passages))
+        if example.named:
+            listing.named[example.id] = example.named
+
+
+def _from_dict(item: Mapping[str, Any], number: int, reader: Reader) -> Example:
+    place = f"{reader.index.root}, record {number} of {type(reader).__name__}"
+    try:
+        fields = _Fields.model_validate(item)
+    except ValidationError as error:
+        first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+        key = ".".join(map(str, first["loc"]))
+        raise InputError(
+            f"{place}: {key or 'the record'}: {first['msg']}.",
+            suggest(key, _Fields.model_fields)
+            if first["type"] == "extra_forbidden"
+            else "Yield a dict with an id, a list of image paths, and a list of passages.",
+        ) from None
+    story, split = as_id(fields.id), split_named(fields.split or "")
+    place += f" (story {story})"
+    if fields.split and not split:
+        raise InputError(f"{place}: the split is '{fields.split}'.", "Use train, val or test.")
+
+    def relative(path: Path) -> str:
+        """The corpus keeps no absolute path, so that it holds wherever the data is moved."""
+        inside = Path(os.path.relpath(reader.root / path, reader.root))
+        if inside.is_relative_to(".."):
+            raise InputError(
+                f"{place}: {path} lies outside the data set's folder.",
+                "Give a folder that holds the images too, and paths that are relative to it.",
+            )
+        return inside.as_posix()
+
+    paths = list(map(relative, fields.images))
+    source = as_id(fields.source or story)
+    cast = {as_name(name): path and relative(path) for name, path in fields.characters.items()}
+    passages = fields.passages if any(fields.passages or ()) else None
+    return Example(
+        id=story,
+        place=place,
+        files=[(path, ImageFile(path, (reader.root / path).exists())) for path in paths],
+        passages=passages,
+        split=split,
+        source=source,
+        scene=source,
+        characters=tuple(Character(id=n, name=n, portrait=path) for n, path in cast.items()),
+        named=passages or (),
+        fault="one of its passages is empty" if passages and not all(passages) else None,
+    )
