@@ -101,7 +101,7 @@ def _from_dict(item: Mapping[str, Any], number: int, reader: Reader) -> Example:
 
     paths = list(map(relative, fields.images))
     source = as_id(fields.source or story)
-    cast = {as_name(name): path and relative(path) for name, path in fields.characters.items()}
+    cast = {as_name(name): relative(p) if p else None for name, p in fields.characters.items()}
     passages = fields.passages if any(fields.passages or ()) else None
     return Example(
         id=story,

@@ -53,7 +53,7 @@ def run_on_cluster(
     try:
         while left:
             places = _places(on_gpus)[: len(left)]
-            workers = [ray.remote(_Worker).options(**place).remote() for place in places]
+            workers: list[Any] = [ray.remote(_Worker).options(**p).remote() for p in places]
             try:
                 yield from _run_pool(job, left, workers)
             except (RayActorError, OutOfMemoryError) as error:
