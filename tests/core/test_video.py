@@ -1,3 +1,6 @@
+from fractions import Fraction
+
+import av
 import numpy as np
 import pytest
 
@@ -23,6 +26,56 @@ def test_a_flash_and_a_black_gap_are_no_shots(tmp_path):
     white, black = (np.full((64, 96, 3), level, np.uint8) for level in (255, 0))
     video = write_video(tmp_path / "a.mkv", [*pan(1, 20), white, *[black] * 15, *pan(2, 20)])
     assert list(find_shots(video, 200)) == [10, 46]
+
+
+def lit(frames, gains):
+    scaled = np.array(frames) * np.array(gains, float)[:, None, None, None]
+    return list(scaled.clip(0, 255).astype(np.uint8))
+
+
+def test_a_fade_through_black_parts_two_shots(tmp_path):
+    out = np.r_[np.ones(20), np.linspace(1, 0, 8), np.zeros(6)]
+    video = write_video(tmp_path / "a.mp4", lit(pan(1, 34), out) + lit(pan(2, 34), out[::-1]))
+    first, second = find_shots(video, 200)
+    assert (first < 20, second >= 48) == (True, True)
+
+
+@pytest.mark.parametrize("flash", [[4], [3, 2], [50, 3, 2, 1.5]])
+def test_a_flash_in_mid_shot_is_neither_a_cut_nor_the_frame(tmp_path, flash):
+    gains = [1] * 20 + flash + [1] * (20 - len(flash))
+    first, second = find_shots(
+        write_video(tmp_path / "a.mp4", lit(pan(1, 40), gains) + pan(2, 20)), 200
+    )
+    assert (gains[first], second) == (1, 50)
+
+
+def test_cuts_in_the_dark_are_found(tmp_path):
+    frames = lit([f for seed in range(3) for f in pan(seed, 20)], [0.1] * 60)
+    assert list(find_shots(write_video(tmp_path / "a.mp4", frames), 200)) == [10, 30, 50]
+
+
+@pytest.mark.parametrize("name", ["a.mp4", "a.mkv"])
+def test_a_still_held_at_a_variable_rate_is_a_shot(tmp_path, name):
+    ticks = [*range(21), *range(80, 100)]
+    with av.open(tmp_path / name, "w") as container:
+        stream = container.add_stream("mpeg4", 20, bit_rate=10**6, width=96, height=64)
+        for tick, pixels in zip(ticks, pan(1, 20) + pan(2, 1) + pan(3, 20), strict=True):
+            frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), format="rgb24")
+            frame.pts, frame.time_base = tick, Fraction(1, 20)
+            container.mux(stream.encode(frame))
+        container.mux(stream.encode())
+    assert find_shots(tmp_path / name, 200) == pytest.approx({10: 0.5, 20: 1, 31: 4.5})
+
+
+def test_too_many_shots_are_refused_before_the_end(tmp_path):
+    video = write_video(tmp_path / "a.mp4", [f for seed in range(9) for f in pan(seed, 20)])
+    with pytest.raises(InputError, match="has 3 images, over the limit of 2, after 2 seconds"):
+        find_shots(video, 200, limit=2)
+
+
+def test_a_blank_video_is_refused(tmp_path):
+    with pytest.raises(InputError, match="no frame that shows anything"):
+        find_shots(write_video(tmp_path / "a.mp4", lit(pan(1, 20), [0] * 20)), 200)
 
 
 def test_every_picture_of_a_slide_show_is_a_shot(tmp_path):

@@ -158,8 +158,7 @@ def _is_video(path: Path) -> bool:
 def _shots(path: Path, limits: Limits, folder: Path) -> list[tuple[str, Path]]:
     from vstory.core.video import find_shots, read_frames
 
-    shots = find_shots(path, limits.megapixels)
-    _require_few(len(shots), f"{path}, at a frame per shot", limits)
+    shots = find_shots(path, limits.megapixels, limits.images)
     folder.mkdir()
     files = []
     for (number, time), frame in zip(shots.items(), read_frames(path, set(shots)), strict=True):
