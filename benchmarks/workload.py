@@ -14,7 +14,7 @@ from vstory.core.errors import InputError
 from vstory.core.settings import RuntimeSettings
 from vstory.corpus.prepare import prepare_corpus
 from vstory.corpus.records import SPLITS
-from vstory.corpus.settings import CorpusSettings, Format
+from vstory.corpus.settings import CorpusSettings
 from vstory.corpus.stored import Corpus
 from vstory.experiment.presets import built_in_runs
 from vstory.features.detection import load_detector, store_detections
@@ -120,7 +120,7 @@ def stories_of(corpus: Corpus) -> list[Example]:
     return [replace(each, passages=tuple(map(normalise, each.passages))) for each in found]
 
 
-def _corpus(name: Format) -> Corpus:
+def _corpus(name: str) -> Corpus:
     settings = CorpusSettings(
         format=name, dir=str(DATA / name), split="source", on_bad_image="skip", on_bad_story="skip"
     )
