@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vstory.metrics.catalogue import Metric, catalogue
+from vstory.metrics.catalogue import Metric
 from vstory.metrics.scores import Scores
 from vstory.metrics.significance import LEVEL, Bootstrap
 
@@ -47,7 +47,7 @@ def rejection_rate(case: str, trials: int) -> float:
 
 def rejection_rates_on(scores: Scores, trials: int) -> dict[str, float]:
     """On two real systems whose stories are dealt out between them by coin."""
-    rng, metrics = np.random.default_rng(0), catalogue(scores.protocol)
+    rng, metrics = np.random.default_rng(0), scores.columns
     first, second = scores.statistics.values()
     rejected = dict.fromkeys(next(iter(scores.systems.values())), 0)
     for trial in range(trials):

@@ -4,7 +4,7 @@ import pytest
 from benchmarks.mentions import agreement, own_stories_cm
 from vstory.core.assignment import presence
 from vstory.metrics import character_match
-from vstory.metrics.characters import reference_errors
+from vstory.metrics.characters.matching import reference_errors
 
 
 def matrix(pattern):

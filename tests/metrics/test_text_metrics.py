@@ -16,7 +16,7 @@ from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 from tests.builders import vstory
 from vstory.core.errors import InputError
 from vstory.metrics import score
-from vstory.metrics.protocols import PROTOCOLS
+from vstory.metrics.ngram.protocols import PROTOCOLS
 
 OVERLAPS = "bleu,rouge_l,cider"
 
@@ -122,7 +122,7 @@ def test_the_ptb_tokenizer_keeps_every_story_on_its_own_line():
 
 
 def test_meteor_starts_once_for_many_systems(monkeypatch):
-    from vstory.metrics import meteor
+    from vstory.metrics.ngram import meteor
 
     starts, run_java = [], meteor.run_java
     monkeypatch.setattr(meteor, "run_java", lambda *given: starts.append(1) or run_java(*given))

@@ -224,7 +224,7 @@ def test_an_upgrade_refreshes_what_is_untouched_and_keeps_every_edit(lab, monkey
     edited = ["dvc.yaml", "stages/train.py", "stages/plan.py", "stages/score.py"]
     for name in edited:
         append(lab / name)
-    append(lab / "dvc.yaml", "# .vstory/vstory.metrics.bleu.py.sha256 .vstory/vstory.gone.sha256\n")
+    append(lab / "dvc.yaml", "# .vstory/vstory.metrics.api.py.sha256 .vstory/vstory.gone.sha256\n")
     (lab / "storytellers/mine.py").write_text("mine")
     before, later = contents(lab), render_project()
     for name in ("params.yaml", "dvc.yaml", "stages/train.py", "stages/draw.py"):
@@ -245,7 +245,7 @@ def test_an_upgrade_refreshes_what_is_untouched_and_keeps_every_edit(lab, monkey
             b"new",
         )
         assert not {"stages/report.py", ".vstory/new/stages/score.py.new"} & set(after)
-        assert ".vstory/vstory.metrics.bleu.py.sha256" in after
+        assert ".vstory/vstory.metrics.api.py.sha256" in after
         assert "vstory.gone.sha256, but vstory has no such part" in caplog.text
     pin.require_pinned_library(lab)
 

@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from dataclasses import asdict
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated
 
@@ -21,7 +21,7 @@ def score(
     ],
     protocol: Annotated[str, Option(help="vist or coco.")] = "vist",
     metrics: Annotated[
-        str, Option(help="Also: errors, non_redundancy, repetition, distinct, length, copied, all.")
+        str, Option(help="Any in docs/scoring.md, all, or your own as module:Class.")
     ] = "bleu,meteor,rouge_l,cider,cm",
     group: Annotated[
         str | None, Option(help="A data set's references by sequence, or by source (album, scene).")
@@ -29,9 +29,7 @@ def score(
     normalise: Annotated[
         bool, Option("--normalise", "--normalize", help="Lower-case and tokenise both sides.")
     ] = False,
-    names: Annotated[
-        bool, Option("--names", help="VWP's references with real names, not placeholders.")
-    ] = False,
+    names: Annotated[bool, Option("--names", help="VWP's references with real names.")] = False,
     subset: Annotated[bool, Option("--subset", help="Score only the ids that all have.")] = False,
     chains: Annotated[
         Path | None, Option(metavar="FILE", help="Coreference chains for CM, as JSON Lines.")
@@ -47,9 +45,7 @@ def score(
     train: Annotated[
         Path | None, Option(metavar="FILE|DIR", help="Training stories, for the metric copied.")
     ] = None,
-    seeds: Annotated[
-        bool, Option("--seeds", help="Files named RUN-0, RUN-1 and so on are seeds of one run.")
-    ] = False,
+    seeds: Annotated[bool, Option("--seeds", help="Files RUN-0, RUN-1... are one run.")] = False,
     intervals: Annotated[bool, Option("--intervals", help="Add 95% bootstrap intervals.")] = False,
     baseline: Annotated[
         str | None, Option(metavar="SYSTEM", help="Test every other system against this one.")
@@ -65,6 +61,7 @@ def score(
     from vstory.core.files import write_json_lines
     from vstory.metrics import api
     from vstory.metrics.options import require_choice
+    from vstory.metrics.significance import as_json as plain
     from vstory.report.tables import FORMATS, Table
 
     require_choice("format", table, tuple(FORMATS))
@@ -74,9 +71,7 @@ def score(
         rows.setdefault(re.sub(r"-\d+$", "", system) if seeds else system, []).append(system)
     if baseline is not None:
         require_choice("baseline", baseline, tuple(rows))
-    inputs = [
-        path for path in (*predictions, references, chains, train, tracks) if path and path.exists()
-    ]
+    inputs = [p for p in (*predictions, references, chains, train, tracks) if p and p.exists()]
     if per_story and per_story.exists() and any(map(per_story.samefile, inputs)):
         raise InputError(f"--per-story: {per_story} is one of the inputs.", "Name a new file.")
     if per_story and per_story.is_dir():
@@ -109,22 +104,13 @@ def score(
     tests = {row: summary.compare(row, baseline) for row in rows if baseline and row != baseline}
     if not as_json:
         notes = [f"p: a paired bootstrap against {baseline}."] if tests else []
-        shown = Table(
-            summary.headings, summary.estimates, scores.signature, notes, intervals, (), tests
-        )
-        print(FORMATS[table](shown), end="")
+        shown = Table(summary.headings, summary.estimates, scores.signature, notes, intervals)
+        print(FORMATS[table](replace(shown, differences=tests, metrics=scores.columns)), end="")
         return
-    estimates = summary.estimates.items()
-    result: dict[str, object] = {
-        "signature": scores.signature,
-        "systems": {row: {name: e.value for name, e in found.items()} for row, found in estimates},
-    }
+    values = {row: {m: e.value for m, e in es.items()} for row, es in summary.estimates.items()}
+    result = {"signature": scores.signature, "systems": values}
     if intervals or seeds:
-        result["estimates"] = {
-            row: {m: asdict(e) for m, e in found.items()} for row, found in estimates
-        }
+        result["estimates"] = plain(summary.estimates)
     if baseline:
-        result["tests"] = {
-            r: {baseline: {m: d.as_json() for m, d in t.items()}} for r, t in tests.items()
-        }
+        result["tests"] = plain({row: {baseline: test} for row, test in tests.items()})
     print(json.dumps(result, indent=2, allow_nan=False))

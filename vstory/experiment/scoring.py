@@ -11,11 +11,11 @@ from vstory.corpus.stored import Corpus
 from vstory.corpus.tracks import read_tracks
 from vstory.metrics import controls
 from vstory.metrics.alignment import Alignment, align
-from vstory.metrics.catalogue import ALL
 from vstory.metrics.options import Options
 from vstory.metrics.predictions import Entry, read_entries
 from vstory.metrics.reference_free import training_parts
 from vstory.metrics.references import References
+from vstory.metrics.registry import ALL, make_metrics
 from vstory.metrics.scorer import score_alignment
 from vstory.metrics.scores import Scores
 from vstory.metrics.settings import ScoreSettings
@@ -23,17 +23,14 @@ from vstory.metrics.settings import ScoreSettings
 CrossEntropy = Mapping[str, tuple[float, int]]  # by sequence: summed nats, and tokens
 
 
-def _setting(
-    name: str,
-    entries: list[Entry],
-    references: References,
-    settings: ScoreSettings,
-    tracks: Path | None,
+def _prepare(
+    stories: dict[str, list[Entry]], known: References, settings: ScoreSettings, tracks: Path | None
 ) -> tuple[Alignment, Options]:
-    alignment = align({name: entries}, references, settings.group, subset=False)
-    training = training_parts(references.training_stories())
-    tracked = read_tracks(tracks, references.sequences.values()) if tracks else None
-    options = Options(settings.protocol, ALL, normalise=True, training=training, tracks=tracked)
+    alignment = align(stories, known, settings.group, subset=False)
+    training = training_parts(known.training_stories())
+    tracked = read_tracks(tracks, known.sequences.values()) if tracks else None
+    metrics = make_metrics([*ALL, *settings.metrics], settings.settings, "score.metrics")
+    options = Options(settings.protocol, metrics, normalise=True, training=training, tracks=tracked)
     # Its only notes would count the later sequences of a source, which `group` drops on purpose.
     return replace(alignment, notes=[]), options
 
@@ -46,11 +43,12 @@ def score_run(
     tracks: Path | None = None,
     *,
     xent: Mapping[str, CrossEntropy] | None = None,
+    root: Path | None = None,
 ) -> Scores:
     """`xent` has the references' cross-entropy with the "right" pictures, and the "wrong" ones."""
-    references = References.of_corpus(corpus, str(paths.CORPUS)).normalised()
+    references = References.of_corpus(corpus, str(paths.CORPUS), root).normalised()
     entries = [entry.normalised() for entry in read_entries(stories)]
-    alignment, options = _setting(run, entries, references, settings, tracks)
+    alignment, options = _prepare({run: entries}, references, settings, tracks)
     cases, extra = alignment.systems[run], {}
     if len(cases) > 1:
         extra[controls.WRONG_IMAGES] = controls.wrong_images(cases, alignment.clusters)
@@ -79,18 +77,15 @@ def without_tracked_cm(run: str, scores: Scores) -> Scores:
     return replace(scores, statistics=statistics, notes=[*scores.notes, note])
 
 
-def score_controls(corpus: Corpus, settings: ScoreSettings, tracks: Path | None = None) -> Scores:
-    references = References.of_corpus(corpus, str(paths.CORPUS)).normalised()
+def score_controls(
+    corpus: Corpus, settings: ScoreSettings, tracks: Path | None = None, *, root: Path | None = None
+) -> Scores:
+    references = References.of_corpus(corpus, str(paths.CORPUS), root).normalised()
     blanks = [Entry(s.id, "", None, s.id) for s in corpus.sequences_in("test")]
-    alignment, options = _setting(controls.CONSTANT, blanks, references, settings, tracks)
-    cases = controls.constant_story(
-        alignment.systems[controls.CONSTANT], references.training_stories()
-    )
+    alignment, options = _prepare({controls.CONSTANT: blanks}, references, settings, tracks)
+    cases = controls.constant_story(alignment.cases, references.training_stories())
     human = controls.held_out_human(cases)
-    scores = score_alignment(
-        replace(alignment, systems={controls.CONSTANT: cases}),
-        options,
-        {controls.HUMAN: human} if any(case.references for case in cases) else {},
-    )
+    extra = {controls.HUMAN: human} if any(case.references for case in cases) else {}
+    scores = score_alignment(replace(alignment, systems={controls.CONSTANT: cases}), options, extra)
     floors = controls.character_floors(human, cases, options)
     return replace(scores, statistics=scores.statistics | floors)

@@ -6,13 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from vstory.core.errors import InputError
     from vstory.metrics.api import score
-    from vstory.metrics.characters import character_match
+    from vstory.metrics.base import StoryMetric
+    from vstory.metrics.characters.matching import character_match
 
-__all__ = ["InputError", "character_match", "score"]
+__all__ = ["InputError", "StoryMetric", "character_match", "score"]
 
 _HOMES = {
     "InputError": "vstory.core.errors",
-    "character_match": "vstory.metrics.characters",
+    "StoryMetric": "vstory.metrics.base",
+    "character_match": "vstory.metrics.characters.matching",
     "score": "vstory.metrics.api",
 }
 

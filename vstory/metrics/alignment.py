@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from dataclasses import dataclass
+from pathlib import Path
 
 from vstory.core.errors import InputError, counted, listed
 from vstory.corpus.records import NO_FILTER, Sequence, StoryFilter
@@ -16,6 +17,8 @@ class Case:
     story: Entry
     references: list[Entry]
     sequence: Sequence | None
+    images: tuple[Path, ...] = ()  # empty where the files are unknown
+    is_absent: bool = False  # a control has no story for this item
 
 
 @dataclass(frozen=True)
@@ -27,6 +30,11 @@ class Alignment:
     expected: int  # more than the ids, if this is a subset
     notes: list[str]
     filter: StoryFilter = NO_FILTER  # the corpus's
+
+    @property
+    def cases(self) -> list[Case]:
+        """The first system's, for what all share: sequences and references."""
+        return next(iter(self.systems.values()))
 
 
 class _Items:
@@ -97,7 +105,10 @@ def align(
     return Alignment(
         ids,
         [next((s.source for s in items.sequences(item)), item) for item in ids],
-        {n: [Case(f[i][0], wanted[i], f[i][1]) for i in ids] for n, f in chosen.items()},
+        {
+            name: [Case(f[i][0], wanted[i], f[i][1], references.paths(f[i][1])) for i in ids]
+            for name, f in chosen.items()
+        },
         group,
         len(expected),
         notes,

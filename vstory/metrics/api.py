@@ -10,26 +10,23 @@ from vstory.core.errors import InputError
 from vstory.corpus import records
 from vstory.corpus.tracks import read_tracks
 from vstory.metrics.alignment import align
-from vstory.metrics.catalogue import ALL, DEFAULT
+from vstory.metrics.catalogue import DEFAULT
 from vstory.metrics.options import Options, require_choice
 from vstory.metrics.predictions import Entry, entries_of, read_entries
 from vstory.metrics.reference_free import training_parts
 from vstory.metrics.references import References
+from vstory.metrics.registry import make_metrics
 from vstory.metrics.scorer import score_alignment
 from vstory.metrics.scores import Scores
 from vstory.text.chains import Chains
 
 File = str | os.PathLike[str]
 Stories = Mapping[Any, Any]
-
-_FAMILIES = {f"bleu_{n}": "bleu" for n in (1, 2, 3, 4)}
-_FAMILIES |= {f"distinct_{n}": "distinct" for n in (1, 2, 3)}
-_FAMILIES |= dict.fromkeys(("cm_strict", "cm_tracked"), "cm")
-_FAMILIES |= dict.fromkeys(("too_few", "too_many", "wrong"), "errors")
+Predictions = File | Sequence[File] | Mapping[str, File | Stories]
 
 
 def score(
-    predictions: File | Sequence[File] | Mapping[str, File | Stories],
+    predictions: Predictions,
     references: File | Stories,
     *,
     protocol: str = "vist",
@@ -44,6 +41,7 @@ def score(
     on_bad_story: str = "fail",
     train: File | None = None,
     tracks: File | None = None,
+    settings: Mapping[str, Mapping[str, Any]] | None = None,
 ) -> Scores:
     """Score one or more systems. docs/scoring.md explains each option.
 
@@ -57,30 +55,17 @@ def score(
         known = References.of_entries(entries, "references")
     else:
         known = References.read(Path(references), names)
-    given = [
-        n.strip().lower() for n in (metrics.split(",") if isinstance(metrics, str) else metrics)
-    ]
-    if "cm_tracked" in given and tracks is None:
+    given = metrics.split(",") if isinstance(metrics, str) else list(metrics)
+    if "cm_tracked" in (name.strip().lower() for name in given) and tracks is None:
         raise InputError("--metrics: cm_tracked needs tracks.", "Add --tracks FILE.")
-    wanted = _metric_names(given)
-    options = Options(
-        protocol,
-        wanted,
-        normalise,
-        people,
-        plurals,
-        on_bad_story,
-        Chains.read(Path(chains)) if chains is not None else None,
-        training_parts(_training_stories(train, known, names) if "copied" in wanted else []),
-        None if tracks is None else _tracks(Path(tracks), known),
-    )
+    wanted = make_metrics(given, settings or {}, "--metrics")
+    linked = None if chains is None else Chains.read(Path(chains))
+    training = training_parts(_training_stories(train, known, names) if "copied" in wanted else [])
+    tracked = None if tracks is None else _tracks(Path(tracks), known)
+    for_cm = people, plurals, on_bad_story, linked
+    options = Options(protocol, wanted, normalise, *for_cm, training, tracked)
     grouping = "source" if group == "album" else group
     return score_alignment(align(_systems(predictions), known, grouping, subset), options)
-
-
-def _metric_names(given: list[str]) -> tuple[str, ...]:
-    names = [_FAMILIES.get(name, name) for name in given if name]
-    return ALL if "all" in names else tuple(dict.fromkeys(names))
 
 
 def _tracks(path: Path, references: References) -> dict[str, records.Sequence]:
@@ -101,9 +86,7 @@ def _training_stories(train: File | None, references: References, names: bool) -
     return [story for stories in found.stories.values() for story in stories]
 
 
-def _systems(
-    predictions: File | Sequence[File] | Mapping[str, File | Stories],
-) -> dict[str, list[Entry]]:
+def _systems(predictions: Predictions) -> dict[str, list[Entry]]:
     if not isinstance(predictions, Mapping):
         files = [predictions] if isinstance(predictions, str | os.PathLike) else predictions
         predictions = name_systems([Path(file) for file in files])

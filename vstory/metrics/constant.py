@@ -5,7 +5,7 @@ from collections import Counter
 from heapq import nlargest
 from statistics import fmean, mode
 
-from vstory.metrics.ngrams import ORDERS, Ngram, ngrams_of
+from vstory.metrics.ngram.counts import ORDERS, Ngram, ngrams_of
 
 _MOST_STORIES, _CANDIDATES, _ROUNDS = 5000, 300, 2
 

@@ -6,13 +6,7 @@ import numpy as np
 
 from vstory.metrics.alignment import Case
 from vstory.metrics.catalogue import Statistics
-from vstory.metrics.character_statistics import (
-    against_tracks,
-    as_tracked,
-    character_statistics,
-    matrices,
-    shown_matrix,
-)
+from vstory.metrics.characters.metrics import against_tracks, cm_statistics, matrices, shown_matrix
 from vstory.metrics.constant import best_constant
 from vstory.metrics.options import Options
 from vstory.metrics.predictions import Entry
@@ -31,11 +25,6 @@ DESCRIPTIONS = {
 }
 
 _SHUFFLES = 20
-
-
-def describe(row: str) -> str | None:
-    """What a control row is, in one sentence. None for a run."""
-    return DESCRIPTIONS.get(WRONG_IMAGES if row.startswith(WRONG_IMAGES) else row)
 
 
 def _with_story(case: Case, story: Entry) -> Case:
@@ -69,14 +58,9 @@ def wrong_images(cases: list[Case], clusters: list[str]) -> list[Case]:
 
 def constant_story(cases: list[Case], training: list[Entry]) -> list[Case]:
     """`training` is normalised, so that a passage's n-grams count however they were written."""
-    written = {
-        passage: original
-        for story in training
-        for passage, original in zip(
-            story.passages or (), story.as_written.passages or (), strict=True
-        )
-    }
-    best = best_constant([story.passages for story in training if story.passages])
+    cut = [(s.passages, s.as_written.passages or ()) for s in training if s.passages]
+    written = {plain: original for both in cut for plain, original in zip(*both, strict=True)}
+    best = best_constant([passages for passages, _ in cut])
     story = Entry(CONSTANT, "", tuple(written[passage] for passage in best), CONSTANT).normalised()
     return [_with_story(case, story) for case in cases]
 
@@ -87,11 +71,9 @@ def held_out_human(cases: list[Case]) -> list[Case]:
     for case in cases:
         own = [r for r in case.references if case.sequence and r.id == case.sequence.id]
         story = next(iter(own or case.references), None)
-        if story is None:
-            held_out.append(Case(replace(case.story, text="", passages=None), [], None))
-        else:
-            others = [reference for reference in case.references if reference is not story]
-            held_out.append(Case(story, others, case.sequence))
+        others = [reference for reference in case.references if reference is not story]
+        absent = Case(Entry(case.story.id, "", None, HUMAN), [], None, is_absent=True)
+        held_out.append(replace(case, story=story, references=others) if story else absent)
     return held_out
 
 
@@ -99,26 +81,22 @@ def character_floors(
     human: list[Case], cases: list[Case], options: Options
 ) -> dict[str, Statistics]:
     """CM of the human stories with their passages shuffled, of empty stories, and of strangers."""
-    floors = _floors(human, cases, options)
-    tracked = _floors(against_tracks(human, options), against_tracks(cases, options), options)
-    both = {name: found | as_tracked(tracked[name]) for name, found in floors.items()}
-    return {name: statistics for name, statistics in both.items() if statistics}
+    floors: dict[str, Statistics] = {SHUFFLED: {}, EMPTY: {}, STRANGERS: {}}
+    tracked = against_tracks(human, options), against_tracks(cases, options)
+    for sources, sides in ((("cm", "cm_strict"), (human, cases)), (("cm_tracked",), tracked)):
+        for name, versions in _floor_matrices(*sides, options).items():
+            for source in sources:
+                if all(found := [cm_statistics(pairs, source) for pairs in versions]):
+                    floors[name][source] = np.mean([each[source] for each in found], 0)
+    return {name: statistics for name, statistics in floors.items() if statistics}
 
 
-def _floors(human: list[Case], cases: list[Case], options: Options) -> dict[str, Statistics]:
+def _floor_matrices(human: list[Case], cases: list[Case], options: Options) -> dict[str, list]:
+    """For each floor, the versions to average over: V and T for each story."""
     shown = [shown_matrix(case.sequence) for case in cases]
-    mentioned = [matrices(case, options) for case in human]
-    rng = np.random.default_rng(0)
-    shuffles = [
-        character_statistics(
-            [pair and (pair[0], rng.permutation(pair[1])) for pair in mentioned], ("cm",)
-        )
-        for _ in range(_SHUFFLES)
-    ]
-    empty = [None if v is None else (v, np.empty((len(v), 0))) for v in shown]
-    strangers = [None if v is None else (v, 2 * np.eye(len(v)) - 1) for v in shown]
+    own, rng = [matrices(case, options) for case in human], np.random.default_rng(0)
     return {
-        SHUFFLED: {source: np.mean([s[source] for s in shuffles], 0) for source in shuffles[0]},
-        EMPTY: character_statistics(empty, ("cm",)),
-        STRANGERS: character_statistics(strangers, ("cm",)),
+        SHUFFLED: [[p and (p[0], rng.permutation(p[1])) for p in own] for _ in range(_SHUFFLES)],
+        EMPTY: [[None if v is None else (v, np.empty((len(v), 0))) for v in shown]],
+        STRANGERS: [[None if v is None else (v, 2 * np.eye(len(v)) - 1) for v in shown]],
     }

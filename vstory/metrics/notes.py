@@ -5,8 +5,6 @@ from collections import Counter
 
 from vstory.core.errors import counted, listed
 from vstory.metrics.alignment import Alignment, Case
-from vstory.metrics.catalogue import CHARACTERS
-from vstory.metrics.character_statistics import shown_matrix
 from vstory.metrics.options import Options
 from vstory.text.normalise import normalise
 from vstory.text.placeholders import PERSON
@@ -29,22 +27,8 @@ def empty_story_notes(alignment: Alignment) -> list[str]:
     ]
 
 
-def character_notes(cases: list[Case]) -> list[str]:
-    if not label_sources(cases):
-        return ["CM is left out: it needs a data set with appearances.json, and ids of sequences."]
-    undefined = sum(shown_matrix(case.sequence) is None for case in cases)
-    reason = "they have no labels, or show no character"
-    return [f"CM leaves out {undefined} of {len(cases)} stories: {reason}."] if undefined else []
-
-
-def track_notes(cases: list[Case]) -> list[str]:
-    undefined = sum(shown_matrix(case.sequence) is None for case in cases)
-    note = f"Tracked CM leaves out {undefined} of {len(cases)} stories: no character was tracked."
-    return [note] if undefined else []
-
-
 def text_notes(alignment: Alignment, options: Options) -> list[str]:
-    cases = next(iter(alignment.systems.values()))
+    cases = alignment.cases
     scored = sum(bool(case.references) for case in cases)
     if not scored:
         return ["Text metrics are left out: these sequences have no reference stories."]
@@ -55,9 +39,7 @@ def text_notes(alignment: Alignment, options: Options) -> list[str]:
     if scored == 1 and "cider" in options.metrics:
         notes.append("CIDEr is left out: it weighs n-grams across items, and there is only one.")
     references = _sample([entry.text for case in cases for entry in case.references])
-    sides = {
-        n: _sample([case.story.text for case in each]) for n, each in alignment.systems.items()
-    }
+    sides = {n: _sample([c.story.text for c in each]) for n, each in alignment.systems.items()}
     if options.protocol == "vist" and not options.normalise:
         for name, texts in (sides | {"the references": references}).items():
             notes += _convention_notes(name, texts, options)
@@ -68,8 +50,7 @@ def text_notes(alignment: Alignment, options: Options) -> list[str]:
 def removal_notes(alignment: Alignment, options: Options) -> list[str]:
     """What a corpus without punctuation means for the scores."""
     notes = ["The corpus has no punctuation, so it is removed from every system's stories too."]
-    cases = next(iter(alignment.systems.values()))
-    has_cm = not set(CHARACTERS).isdisjoint(options.metrics) and label_sources(cases)
+    has_cm = {"cm", "errors"} & options.metrics.keys() and label_sources(alignment.cases)
     if has_cm and options.chains is None:
         notes.append("Without punctuation, CM's resolver reads each passage as one sentence.")
     if by_sentence := [name for name in ("non_redundancy", "copied") if name in options.metrics]:

@@ -2,18 +2,21 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from vstory.core.errors import InputError, suggest
 from vstory.corpus.records import Sequence
-from vstory.metrics.catalogue import ALL, DEFAULT
-from vstory.metrics.protocols import PROTOCOLS
+from vstory.metrics.ngram.protocols import PROTOCOLS
 from vstory.text.chains import Chains
+
+if TYPE_CHECKING:
+    from vstory.metrics.base import BaseMetric
 
 
 @dataclass(frozen=True)
 class Options:
-    protocol: str = "vist"
-    metrics: tuple[str, ...] = DEFAULT
+    protocol: str
+    metrics: Mapping[str, "BaseMetric"]
     normalise: bool = False
     people: str = "all"
     plurals: bool = True
@@ -26,8 +29,6 @@ class Options:
         require_choice("protocol", self.protocol, tuple(PROTOCOLS))
         require_choice("people", self.people, ("all", "listed"))
         require_choice("on-bad-story", self.on_bad_story, ("fail", "skip"))
-        for metric in self.metrics:
-            require_choice("metrics", metric, ALL)
 
 
 def require_choice(option: str, value: str, choices: tuple[str, ...]) -> None:

@@ -1,15 +1,20 @@
 """Measures that need no reference. Each gives a story's (sum, count), so that stories add up."""
 
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Collection, Iterable
-from functools import cache
-from itertools import combinations, pairwise
+from functools import cache, partial
+from itertools import combinations, pairwise, product
 from math import comb
 from statistics import fmean
 from typing import Any
 
+import numpy as np
+
 from vstory.core.batching import batched
-from vstory.metrics.ngrams import ngrams_of
+from vstory.metrics.base import BaseMetric, Evaluation
+from vstory.metrics.catalogue import Metric, Statistics
+from vstory.metrics.ngram.counts import ngrams_of
 from vstory.metrics.predictions import Entry
 from vstory.text.normalise import sentences
 from vstory.text.story_filter import without_punctuation
@@ -17,6 +22,7 @@ from vstory.text.story_filter import without_punctuation
 Share = tuple[float, float]
 
 _SLICE = 4
+_ORDERS = {f"distinct_{order}": order for order in (1, 2, 3)}
 
 
 def words(text: str) -> list[str]:
@@ -35,20 +41,7 @@ def _nltk_tokenizers() -> tuple[Any, Any]:
     from nltk.tokenize.punkt import PunktParameters, PunktSentenceTokenizer
 
     known = PunktParameters()
-    known.abbrev_types = {
-        "mr",
-        "mrs",
-        "ms",
-        "dr",
-        "prof",
-        "st",
-        "jr",
-        "sr",
-        "vs",
-        "u.s",
-        "a.m",
-        "p.m",
-    }
+    known.abbrev_types = set("mr mrs ms dr prof st jr sr vs u.s a.m p.m".split())
     return PunktSentenceTokenizer(known), NLTKWordTokenizer()
 
 
@@ -58,12 +51,6 @@ def non_redundancy(text: str) -> Share:
     return _non_redundancy([by_word.tokenize(each)[:-1] for each in by_sentence.tokenize(text)])
 
 
-def passage_non_redundancy(passages: Iterable[str]) -> Share:
-    """For a story without stops, in which a passage stands for a sentence."""
-    _, by_word = _nltk_tokenizers()
-    return _non_redundancy([by_word.tokenize(passage) for passage in passages if passage])
-
-
 def _non_redundancy(bodies: list[list[str]]) -> Share:
     if len(bodies) < 2:
         return 0, 0
@@ -71,23 +58,9 @@ def _non_redundancy(bodies: list[list[str]]) -> Share:
     kinds = [(Counter(body), n) for body, n in Counter(map(tuple, bodies)).items()]
     between = sum(_overlap(a, b) * m * n for (a, m), (b, n) in combinations(kinds, 2))
     between += sum(_overlap(a, a) * comb(n, 2) for a, n in kinds)
-    within = [
-        _overlap(*p) for body in bodies for p in pairwise(map(Counter, batched(body, _SLICE)))
-    ]
+    slices = (pairwise(map(Counter, batched(body, _SLICE))) for body in bodies)
+    within = [_overlap(*pair) for pairs in slices for pair in pairs]
     return max(0, 1 - (between / comb(len(bodies), 2) + fmean(within or [0])) / 2), 1
-
-
-def repetition(text: str) -> Share:
-    """The word trigrams that the story has used before."""
-    trigrams = ngrams_of(words(text), 3)
-    return len(trigrams) - len(set(trigrams)), len(trigrams)
-
-
-def distinct(texts: list[str], order: int) -> list[Share]:
-    """A system's distinct n-grams among all its n-grams, shared out among the stories."""
-    stories = [ngrams_of(words(text), order) for text in texts]
-    counts = Counter(ngram for story in stories for ngram in story)
-    return [(sum(1 / counts[ngram] for ngram in story), len(story)) for story in stories]
 
 
 def parts_of(text: str, passages: Collection[str] | None) -> list[str]:
@@ -97,13 +70,86 @@ def parts_of(text: str, passages: Collection[str] | None) -> list[str]:
 
 
 def training_parts(stories: Iterable[Entry]) -> frozenset[str]:
-    return frozenset(
-        part
-        for story in stories
-        for passages in {story.passages, None}
-        for part in parts_of(story.text, passages)
-    )
+    both = (parts_of(story.text, cut) for story in stories for cut in {story.passages, None})
+    return frozenset(part for parts in both for part in parts)
 
 
-def copied(parts: list[str], training: Collection[str]) -> Share:
-    return sum(part in training for part in parts), len(parts)
+class _StyleMetric(BaseMetric):
+    """One column, from each story's (sum, count). A story blind to the pictures may do best."""
+
+    must_beat_controls = False
+
+    @abstractmethod
+    def share(self, story: Entry, evaluation: Evaluation) -> Share: ...
+
+    def statistics(self, evaluation: Evaluation) -> dict[str, Statistics]:
+        return {
+            name: {self.name: np.array([self.share(c.story, evaluation) for c in cases], float)}
+            for name, cases in evaluation.systems.items()
+        }
+
+
+class NonRedundancy(_StyleMetric):
+    name, heading = "non_redundancy", "NR"
+    description = "RoViST-NR: how little a story's sentences repeat one another's words."
+
+    def share(self, story: Entry, evaluation: Evaluation) -> Share:
+        if evaluation.alignment.filter.punctuation == "keep":
+            return non_redundancy(story.text)
+        _, by_word = _nltk_tokenizers()  # without stops, a passage stands for a sentence
+        return _non_redundancy([by_word.tokenize(each) for each in story.passages or () if each])
+
+
+class Repetition(_StyleMetric):
+    name, heading, lower_is_better = "repetition", "repeats", True
+    description = "The share of word trigrams that their story has used before."
+
+    def share(self, story: Entry, evaluation: Evaluation) -> Share:
+        trigrams = ngrams_of(words(story.text), 3)
+        return len(trigrams) - len(set(trigrams)), len(trigrams)
+
+
+class Length(_StyleMetric):
+    name, heading, description, scale = "length", "words", "Words per story.", 1
+
+    def share(self, story: Entry, evaluation: Evaluation) -> Share:
+        return len(words(story.text)), 1
+
+
+class Copied(_StyleMetric):
+    name, heading, lower_is_better = "copied", "copied", True
+    description = "The share of passages that are in the training stories word for word."
+
+    def share(self, story: Entry, evaluation: Evaluation) -> Share:
+        has_stops = evaluation.alignment.filter.punctuation == "keep"
+        parts = parts_of(story.text if has_stops else "", story.passages)
+        return sum(part in evaluation.options.training for part in parts), len(parts)
+
+    def statistics(self, evaluation: Evaluation) -> dict[str, Statistics]:
+        if evaluation.options.training:
+            return super().statistics(evaluation)
+        note = "The share of copied passages is left out: no training stories are known."
+        evaluation.notes.append(note)
+        return {}
+
+
+class Distinct(BaseMetric):
+    name, must_beat_controls = "distinct", False
+
+    def columns(self, protocol: str) -> dict[str, Metric]:
+        about = "The share of distinct {}-grams among all that a system wrote."
+        column = partial(self.column, adds_up=False)
+        return {k: column(k, f"dist-{n}", about.format(n)) for k, n in _ORDERS.items()}
+
+    def statistics(self, evaluation: Evaluation) -> dict[str, Statistics]:
+        """A system's distinct n-grams are shared out among its stories."""
+        found: dict[str, Statistics] = {name: {} for name in evaluation.systems}
+        for (name, cases), (key, order) in product(evaluation.systems.items(), _ORDERS.items()):
+            stories = [ngrams_of(words(case.story.text), order) for case in cases]
+            counts = Counter(ngram for story in stories for ngram in story)
+            shares = [(sum(1 / counts[ngram] for ngram in story), len(story)) for story in stories]
+            found[name][key] = np.array(shares, float)
+        return found
+
+
+METRICS: tuple[type[BaseMetric], ...] = (NonRedundancy, Repetition, Distinct, Length, Copied)

@@ -20,6 +20,7 @@ class References:
     aliases: dict[str, str] = field(default_factory=dict)  # a story's id stands for its sequence
     notes: list[str] = field(default_factory=list)
     filter: StoryFilter = NO_FILTER
+    files: dict[str, Path] = field(default_factory=dict)  # by image id, where they are known
 
     @classmethod
     def read(cls, path: Path, names: bool = False) -> "References":
@@ -42,7 +43,7 @@ class References:
         return cls(origin, dict(stories))
 
     @classmethod
-    def of_corpus(cls, corpus: Corpus, origin: str) -> "References":
+    def of_corpus(cls, corpus: Corpus, origin: str, root: Path | None = None) -> "References":
         stories: dict[str, list[Entry]] = {sequence.id: [] for sequence in corpus.sequences}
         for story in corpus.stories:
             place = f"{origin}, story {story.id}"
@@ -57,7 +58,8 @@ class References:
                 f"{origin}: its stories differ in corpus.max_words or corpus.punctuation.",
                 "Make it again with `dvc repro --force prepare`.",
             )
-        return cls(origin, stories, sequences, aliases, filter=applied)
+        files = {image.id: root / image.path for image in corpus.images} if root else {}
+        return cls(origin, stories, sequences, aliases, filter=applied, files=files)
 
     @classmethod
     def _of_data_set(cls, root: Path, names: bool) -> "References":
@@ -71,6 +73,7 @@ class References:
             ]
         references = cls.of_corpus(Corpus([], listing.sequences, stories), str(root))
         references.aliases = listing.aliases
+        references.files = {image: root / file.path for image, file in listing.files.items()}
         if listing.problems:
             references.notes.append(
                 f"{listing.problems[0]} `vstory check {root}` lists every problem "
@@ -82,6 +85,9 @@ class References:
         """As a prepared corpus is scored, whether or not it keeps its text as written."""
         stories = {key: [s.normalised() for s in each] for key, each in self.stories.items()}
         return replace(self, stories=stories)
+
+    def paths(self, sequence: Sequence | None) -> tuple[Path, ...]:
+        return tuple(self.files[i] for i in sequence.images) if sequence and self.files else ()
 
     def training_stories(self) -> list[Entry]:
         in_train = (key for key, sequence in self.sequences.items() if sequence.split == "train")

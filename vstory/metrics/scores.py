@@ -2,18 +2,20 @@
 
 import json
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from vstory.core.files import require_version, write_text
 from vstory.core.reading import read_json
-from vstory.metrics.catalogue import Metric, Statistics, catalogue
-from vstory.metrics.summary import Summary
+from vstory.metrics.catalogue import Metric, Statistics
+from vstory.metrics.registry import catalogue
+from vstory.metrics.significance import Bootstrap, Summary
 
-VERSION = 1
+VERSION = 2  # 1 had no `added`
 
 
 @dataclass(frozen=True)
@@ -24,15 +26,17 @@ class Scores:
     clusters: list[str]
     statistics: dict[str, Statistics]
     notes: list[str]
+    added: dict[str, dict[str, Any]] = field(default_factory=dict)  # columns that are not built in
+
+    @cached_property
+    def columns(self) -> dict[str, Metric]:
+        return catalogue(self.protocol) | {name: Metric(**c) for name, c in self.added.items()}
 
     @cached_property
     def systems(self) -> dict[str, dict[str, float]]:
         """{system: {metric: value}}. An undefined score is left out."""
         return {
-            system: {
-                name: float(metric.value(rows.sum(0)))
-                for name, metric, rows in self._defined(system)
-            }
+            system: {name: float(m.value(rows.sum(0))) for name, m, rows in self._defined(system)}
             for system in self.statistics
         }
 
@@ -48,16 +52,14 @@ class Scores:
     def summary(self, rows: dict[str, list[str]] | None = None, resamples: int = 2000) -> Summary:
         """Intervals and paired tests. `rows` names the systems that are seeds of one run."""
         rows = rows or {system: [system] for system in self.statistics}
-        seeds = {
-            row: [self.statistics[system] for system in systems] for row, systems in rows.items()
-        }
-        return Summary(seeds, catalogue(self.protocol), self.clusters, resamples)
+        seeds = {row: [self.statistics[name] for name in names] for row, names in rows.items()}
+        return Summary(seeds, self.columns, Bootstrap(self.clusters, resamples))
 
     def _defined(self, system: str) -> list[tuple[str, Metric, np.ndarray]]:
         statistics = self.statistics[system]
         return [
             (name, metric, statistics[metric.source])
-            for name, metric in catalogue(self.protocol).items()
+            for name, metric in self.columns.items()
             if metric.source in statistics and statistics[metric.source].any()
         ]
 
@@ -70,7 +72,8 @@ def write_scores(path: Path, scores: Scores) -> None:
 
 def read_scores(path: Path) -> Scores:
     fields = read_json(path)
-    require_version(path, fields.pop("version", None), VERSION)
+    if (version := fields.pop("version", None)) != 1:
+        require_version(path, version, VERSION)
     for statistics in fields["statistics"].values():
         statistics.update({source: np.array(rows) for source, rows in statistics.items()})
     return Scores(**fields)

@@ -6,13 +6,16 @@ intervals carry Student's correction, and the test is the wild bootstrap, which 
 each cluster's part in the difference.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 from scipy.special import ndtr, stdtrit
 
-from vstory.metrics.catalogue import Metric
+from vstory.metrics.catalogue import Metric, Statistics
+
+Rows = dict[str, list[Statistics]]  # for each seed
 
 LEVEL = 0.05
 _DRAWS_AT_ONCE = 250
@@ -33,16 +36,10 @@ class Difference:
     lower_is_better: bool = False
 
     @property
-    def is_better(self) -> bool:
-        return self.value < 0 if self.lower_is_better else self.value > 0
-
-    @property
     def is_gain(self) -> bool:
         """Whether the first side is significantly better."""
-        return self.is_better and self.p is not None and self.p < LEVEL
-
-    def as_json(self) -> dict[str, float | None]:
-        return {"value": self.value, "p": self.p}
+        is_better = self.value < 0 if self.lower_is_better else self.value > 0
+        return is_better and self.p is not None and self.p < LEVEL
 
 
 @dataclass(frozen=True)
@@ -53,6 +50,7 @@ class Resampled:
     draws: np.ndarray  # [draws, seeds]; NaN where a draw holds no story that counts
     sizes: np.ndarray  # per cluster: its stories that count
     parts: np.ndarray  # per cluster: its part in the value
+    metric: Metric
 
     def estimate(self) -> Estimate:
         value = float(self.seeds.mean())
@@ -82,7 +80,8 @@ class Resampled:
             # A few seeds give that variance only roughly: widen by Welch's degrees of freedom.
             freedom = chance.var() ** 2 / sum(part**2 / degrees for part, degrees in errors)
             chance /= (rng.chisquare(freedom, count) / freedom) ** 0.5
-        return Difference(gap, (1 + int((np.abs(chance) >= abs(gap) - 1e-9).sum())) / (1 + count))
+        p = (1 + int((np.abs(chance) >= abs(gap) - 1e-9).sum())) / (1 + count)
+        return Difference(gap, p, self.metric.lower_is_better)
 
     def _seed_variance(self) -> float:
         """Of the mean over seeds, less the story-by-story noise that the bootstrap has already."""
@@ -120,4 +119,37 @@ class Bootstrap:
         # The jackknife's estimate. For a mean it is exact: the cluster's sum, over all stories.
         without = metric.value(sums.sum(0) - sums).mean(1)
         parts = values.mean() - (1 - shares) * without
-        return Resampled(values, metric.value(draws), sizes, parts)
+        return Resampled(values, metric.value(draws), sizes, parts, metric)
+
+
+class Summary:
+    """Rows of systems, each over its seeds, with intervals and tests between any two."""
+
+    def __init__(self, rows: Rows, metrics: dict[str, Metric], bootstrap: Bootstrap) -> None:
+        self.metrics = metrics
+        self._resampled = {
+            row: {
+                name: bootstrap.resample(metric, [seed[metric.source] for seed in seeds])
+                for name, metric in metrics.items()
+                if all(metric.source in seed and seed[metric.source].any() for seed in seeds)
+            }
+            for row, seeds in rows.items()
+        }
+        self.estimates: dict[str, dict[str, Estimate]] = {
+            row: {name: each.estimate() for name, each in found.items()}
+            for row, found in self._resampled.items()
+        }
+        scored = {name for found in self._resampled.values() for name in found}
+        self.headings = {name: m.heading for name, m in metrics.items() if name in scored}
+
+    def compare(self, first: str, second: str) -> dict[str, Difference]:
+        """`first` minus `second`, in every metric that both have."""
+        ours, theirs = self._resampled[first], self._resampled[second]
+        return {name: ours[name].minus(theirs[name]) for name in ours if name in theirs}
+
+
+def as_json(found: Any) -> Any:
+    """Nested mappings of estimates or differences, as plain values."""
+    if isinstance(found, Mapping):
+        return {key: as_json(value) for key, value in found.items()}
+    return {key: value for key, value in vars(found).items() if key != "lower_is_better"}

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from vstory.core.files import require_version, write_json
 from vstory.core.reading import read_json
-from vstory.report.tables import escape_markdown
+from vstory.report.tables import escape_markdown, markdown_grid
 
 VERSION = 1
 
@@ -20,9 +20,9 @@ class Panel:
     figure: str | None = None  # a data: URL
 
     def as_markdown(self, level: str) -> str:
-        rule = [":--", *["--:" if self.holds_figures else ":--"] * (len(self.header) - 1)]
-        lines = [self.header, rule, *(map(escape_markdown, row) for row in self.rows)]
-        table = "\n".join(f"| {' | '.join(line)} |" for line in lines)
+        table = markdown_grid(
+            [self.header, *self.rows], 1 if self.holds_figures else len(self.header)
+        )
         return "\n\n".join([f"{level} {self.title}", table, *map(escape_markdown, self.notes)])
 
 

@@ -1,6 +1,6 @@
 """The pipeline's results: every run beside its controls."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from itertools import combinations
 from pathlib import Path
 
@@ -8,127 +8,76 @@ import numpy as np
 
 from vstory.core.errors import InputError
 from vstory.core.files import atomic, write_json, write_text
-from vstory.metrics import bleu, controls
-from vstory.metrics.catalogue import HEADLINE, Metric, Statistics, catalogue
+from vstory.metrics import controls
+from vstory.metrics.catalogue import HEADLINE, Metric
+from vstory.metrics.ngram import bleu
 from vstory.metrics.scores import Scores
-from vstory.metrics.significance import LEVEL, Difference
-from vstory.metrics.summary import Summary
+from vstory.metrics.significance import LEVEL, Bootstrap, Difference, Rows, Summary, as_json
 from vstory.report.papers import MEAN_BLEU, write_paper_tables
-from vstory.report.tables import (
-    FLAG,
-    MARK,
-    Table,
-    as_csv,
-    as_latex,
-    as_markdown,
-    as_text,
-    with_flags,
-)
+from vstory.report.tables import FLAG, FORMATS, MARK, Table, with_flags
 
 VERSION = 1
 
 _DECIMALS = 4
 _PLOTTED = {"bleu_4", "meteor", "cider", "cm", "cm_strict", "cm_tracked"}
+_MARKED = f"{MARK} does not beat all of its controls (paired bootstrap, p < {LEVEL})."
+_XENT = (
+    "xent is the references' cross-entropy in nats per token; lower is better. It compares only "
+    "between runs with the same vocabulary."
+)
+_HUMAN = (
+    f"{controls.HUMAN} is one of the data set's own stories. Its text scores have one reference "
+    "fewer than the runs', and cover only the sequences that have several."
+)
 
 
 @dataclass(frozen=True)
 class Results:
     table: Table
-    tests: dict[
-        str, dict[str, dict[str, Difference]]
-    ]  # by run, the row that it is tested against, and metric
+    tests: dict[str, dict[str, dict[str, Difference]]]  # by run, the other row, and metric
 
 
 def write_results(
     folder: Path, runs: dict[str, list[Scores]], shared: Scores, resamples: int
 ) -> Results:
     """Write the metrics, the tests, the tables and the plots' data."""
-    metrics = catalogue(shared.protocol) | {MEAN_BLEU: Metric("mean B", "bleu", _mean_bleu)}
-    summary = Summary(_rows(runs, shared), metrics, shared.clusters, resamples)
-    against_controls = {
-        run: {
-            c: summary.compare(run, c)
-            for c in (wrong_images_row(run), *controls.FLOORS)
-            if c in summary.estimates
-        }
-        for run in runs
-    }
-    marked = {
-        (run, metric)
-        for run, tests in against_controls.items()
-        for differences in tests.values()
-        for metric, difference in differences.items()
-        if metrics[metric].must_beat_controls and not difference.is_gain
-    }
-    notes = list(dict.fromkeys(note for seeds in runs.values() for s in seeds for note in s.notes))
-    if marked:
-        notes.insert(
-            0, f"{MARK} does not beat all of its controls (paired bootstrap, p < {LEVEL})."
-        )
-    flagged = _failing_metrics(summary)
-    notes += [note for metric, note in flagged.items() if metric in HEADLINE]
-    if "xent" in summary.headings:
-        notes.append(
-            "xent is the references' cross-entropy in nats per token; lower is better. It compares "
-            "only between runs with the same vocabulary."
-        )
-    if "bleu_1" in summary.estimates.get(controls.HUMAN, {}):
-        notes.append(
-            f"{controls.HUMAN} is one of the data set's own stories. Its text scores have one "
-            "reference fewer than the runs', and cover only the sequences that have several."
-        )
-    headings = {name: text for name, text in summary.headings.items() if name in HEADLINE}
-    table = Table(
-        with_flags(headings, flagged),
-        summary.estimates,
-        shared.signature,
-        notes,
-        marked=marked,
-        metrics=metrics,
-        flagged=list(flagged),
-    )
-
-    tests: dict[str, dict[str, dict[str, Difference]]] = against_controls
+    metrics = shared.columns | {MEAN_BLEU: Metric("mean B", "bleu", formula=_mean_bleu)}
+    shown = {*HEADLINE, *shared.added}
+    summary = Summary(_rows(runs, shared), metrics, Bootstrap(shared.clusters, resamples))
+    tests: dict[str, dict[str, dict[str, Difference]]] = {run: {} for run in runs}
+    marked = set()
+    for run in runs:
+        for control in (wrong_images_row(run), *controls.FLOORS):
+            if control in summary.estimates:
+                tests[run][control] = found = summary.compare(run, control)
+                failed = (metric for metric, gap in found.items() if not gap.is_gain)
+                marked |= {(run, metric) for metric in failed if metrics[metric].must_beat_controls}
     for first, second in combinations(runs, 2):
         tests[second][first] = summary.compare(second, first)
-    write_json(
-        folder / "scores.json",
-        {
-            "version": VERSION,
-            "signature": shared.signature,
-            "notes": notes,
-            "flagged": list(flagged),
-            "systems": {
-                r: {m: asdict(e) for m, e in es.items()} for r, es in summary.estimates.items()
-            },
-            "tests": {
-                run: {
-                    other: {m: d.as_json() for m, d in ds.items()} for other, ds in others.items()
-                }
-                for run, others in tests.items()
-            },
-        },
-    )
-    write_text(folder / "table.txt", as_text(table))
-    write_text(folder / "table.md", as_markdown(replace(table, intervals=True)))
-    write_text(
-        folder / "table.csv", as_csv(replace(table, headings=summary.headings, intervals=True))
-    )
-    write_text(folder / "table.tex", as_latex(table))
+    flagged = _failing_metrics(summary)
+    notes = [_MARKED] * bool(marked)
+    notes += dict.fromkeys(note for seeds in runs.values() for s in seeds for note in s.notes)
+    notes += [note for metric, note in flagged.items() if metric in shown]
+    notes += [_XENT] * ("xent" in summary.headings)
+    notes += [_HUMAN] * ("bleu_1" in summary.estimates.get(controls.HUMAN, {}))
+    headings = with_flags({m: h for m, h in summary.headings.items() if m in shown}, flagged)
+    table = Table(headings, summary.estimates, shared.signature, notes, marked=marked)
+    table = replace(table, metrics=metrics, flagged=list(flagged))
+
+    about = {"version": VERSION, "signature": shared.signature, "notes": notes}
+    figures = as_json({"systems": summary.estimates, "tests": tests})
+    write_json(folder / "scores.json", about | {"flagged": table.flagged} | figures)
+    write_text(folder / "table.txt", FORMATS["text"](table))
+    write_text(folder / "table.tex", FORMATS["latex"](table))
+    full = replace(table, intervals=True)
+    write_text(folder / "table.md", FORMATS["markdown"](full))
+    write_text(folder / "table.csv", FORMATS["csv"](replace(full, headings=summary.headings)))
     write_paper_tables(folder, table)
-    write_json(
-        folder / "metrics.json",
-        {
-            row: values
-            for row, estimates in summary.estimates.items()
-            if (
-                values := {
-                    m: round(e.value, _DECIMALS) for m, e in estimates.items() if m in HEADLINE
-                }
-            )
-            or row in runs
-        },
-    )
+    values = {
+        row: {m: round(e.value, _DECIMALS) for m, e in estimates.items() if m in shown}
+        for row, estimates in summary.estimates.items()
+    }
+    write_json(folder / "metrics.json", {r: v for r, v in values.items() if v or r in runs})
     _write_plots(folder / "plots", table)
     return Results(table, tests)
 
@@ -174,7 +123,7 @@ def wrong_images_row(run: str) -> str:
     return f"{controls.WRONG_IMAGES}_{run}"
 
 
-def _rows(runs: dict[str, list[Scores]], shared: Scores) -> dict[str, list[Statistics]]:
+def _rows(runs: dict[str, list[Scores]], shared: Scores) -> Rows:
     for run, seeds in runs.items():
         if any((seed.signature, seed.ids) != (shared.signature, shared.ids) for seed in seeds):
             raise InputError(

@@ -6,6 +6,9 @@ import re
 import textwrap
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
+from typing import Any
+
+from tabulate import tabulate
 
 from vstory.metrics.catalogue import Metric
 from vstory.metrics.significance import Difference, Estimate
@@ -74,9 +77,7 @@ def _interval(estimate: Estimate | None, decimals: int) -> str:
 
 
 def _p(difference: Difference | None) -> str:
-    if difference is None or difference.p is None:
-        return ""
-    return p_value(difference.p)
+    return "" if difference is None or difference.p is None else p_value(difference.p)
 
 
 def p_value(p: float) -> str:
@@ -88,26 +89,17 @@ def as_text(table: Table) -> str:
     return "\n".join([text_grid(table.cells()), "", *map(text_note, notes), signature]) + "\n"
 
 
-def text_grid(cells: list[list[str]], labels: int = 1) -> str:
+def _grid(cells: list[list[str]], labels: int, style: str) -> str:
     """A header and its rows. The first `labels` columns hold names, and the others numbers."""
-    lines = [
-        [
-            *(f"{_printable(name)} " for name in line[:labels]),
-            *(cell if cell.endswith(MARK) else f"{cell} " for cell in line[labels:]),
-        ]
-        for line in cells
-    ]
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    lines.insert(1, ["-" * (width - 1) + " " for width in widths])
-    return "\n".join(
-        " ".join(
-            [
-                *map(str.ljust, line[:labels], widths),
-                *map(str.rjust, line[labels:], widths[labels:]),
-            ]
-        ).rstrip()
-        for line in lines
-    )
+    sides = ["left" if n < labels else "right" for n in range(len(cells[0]))] if cells[1:] else None
+    options: dict[str, Any] = {"disable_numparse": True, "preserve_whitespace": True}
+    return tabulate(cells[1:], cells[0], style, colalign=sides, **options)
+
+
+def text_grid(cells: list[list[str]], labels: int = 1) -> str:
+    # A space in place of the mark keeps the digits in line.
+    padded = [[_printable(c) + " " * (not c.endswith(MARK)) for c in line] for line in cells]
+    return _grid(padded, labels, "simple")
 
 
 def text_note(note: str) -> str:
@@ -123,9 +115,8 @@ def as_markdown(table: Table) -> str:
 
 
 def markdown_grid(cells: list[list[str]], labels: int = 1) -> str:
-    header, *body = ([escape_markdown(cell.strip()) for cell in line] for line in cells)
-    lines = [header, [":--"] * labels + ["--:"] * (len(header) - labels), *body]
-    return "\n".join(f"| {' | '.join(line)} |" for line in lines)
+    escaped = [[escape_markdown(" ".join(cell.split())) for cell in line] for line in cells]
+    return re.sub(" +", " ", _grid(escaped, labels, "pipe"))
 
 
 def escape_markdown(text: str) -> str:
@@ -148,9 +139,8 @@ def as_csv(table: Table) -> str:
             if table.differences:
                 line[f"{metric}_p"] = difference and difference.p
         if table.marked:
-            line["not_above_controls"] = " ".join(
-                m for m in table.headings if (row, m) in table.marked
-            )
+            marked = (metric for metric in table.headings if (row, metric) in table.marked)
+            line["not_above_controls"] = " ".join(marked)
         if table.flagged:
             line["metrics_that_fail_controls"] = " ".join(table.flagged)
         lines.append(line | {"signature": table.signature})
@@ -172,14 +162,10 @@ def as_latex(table: Table) -> str:
 
 
 def latex_grid(cells: list[list[str]], labels: int = 1) -> str:
-    header, *body = (" & ".join(_latex(c.strip()) for c in line) + r" \\" for line in cells)
-    return "\n".join(
-        [
-            rf"\begin{{tabular}}{{{'l' * labels}{'r' * (len(cells[0]) - labels)}}}",
-            *(r"\toprule", header, r"\midrule", *body, r"\bottomrule"),
-            r"\end{tabular}",
-        ]
-    )
+    grid = _grid([[_latex(cell.strip()) for cell in line] for line in cells], labels, "latex_raw")
+    for rule in ("toprule", "midrule", "bottomrule"):
+        grid = grid.replace("\\hline", f"\\{rule}", 1)
+    return "\n".join(" ".join(line.split()) for line in grid.splitlines())
 
 
 def _latex(text: str) -> str:

@@ -103,11 +103,9 @@ def _is_personal(mention: list[str]) -> bool:
     head = list(takewhile(lambda word: word not in lexicon.FUNCTION_WORDS, words[1:]))[-1:]
     if "'s" in words[:-1]:  # "the man's car"
         head = words[-1:]
-    return (
-        words[0] in lexicon.PRONOUNS
-        if len(words) == 1
-        else bool(set(head) & set(lexicon.PERSON_NOUNS))
-    )
+    if len(words) == 1:
+        return words[0] in lexicon.PRONOUNS
+    return any(word in lexicon.PERSON_NOUNS for word in head)
 
 
 def _names(passages: list[list[str]], characters: Sequence[str]) -> dict[int, Name]:

@@ -15,19 +15,13 @@ _OPTIONS += ["-Duser.language=en", "-Duser.country=US", "-Djava.awt.headless=tru
 _SECONDS_TO_START, _SECONDS_PER_LINE = 300, 0.5
 
 
-def packaged(package: str, file: str) -> Path:
-    spec = find_spec(package)
-    for folder in (spec.submodule_search_locations or []) if spec else []:
-        if (Path(folder) / file).is_file():
-            return Path(folder) / file
-    raise InputError(
-        f"{package}: is not installed, or lacks {file}.",
-        f"Run `pip install --force-reinstall {package}`.",
-    )
-
-
 def jar(name: str) -> Path:
-    return packaged("pycocoevalcap", name)
+    spec = find_spec("pycocoevalcap")
+    for folder in (spec.submodule_search_locations or []) if spec else []:
+        if (Path(folder) / name).is_file():
+            return Path(folder) / name
+    cure = "Run `pip install --force-reinstall pycocoevalcap`."
+    raise InputError(f"pycocoevalcap: is not installed, or lacks {name}.", cure)
 
 
 def run_java(tool: str, arguments: list[str], lines: list[str]) -> list[str]:

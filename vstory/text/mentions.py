@@ -125,9 +125,8 @@ class _Reader:
         return 1
 
     def _mention(self, person: _Person, words: list[str], place: int, length: int) -> None:
-        possessive = words[place] in ("his", "her") or words[
-            place + length : place + length + 1
-        ] == ["'s"]
+        after = words[place + length : place + length + 1]
+        possessive = words[place] in ("his", "her") or after == ["'s"]
         if self._subject is None and not possessive:
             self._subject = person
             person.salience += 1 if self._here else 2
@@ -146,10 +145,8 @@ class _Reader:
     def _named(self, name: Name, words: list[str], place: int) -> _Person:
         if name.key not in self.people and self._last and not self._last[1].named:
             end, described = self._last
-            if (
-                words[end:place] in (["named"], ["called"], [","])
-                and words[end - 1] in described.nouns
-            ):
+            is_linked = words[end:place] in (["named"], ["called"], [","])
+            if is_linked and words[end - 1] in described.nouns:
                 # "a man named Tom": the description was his.
                 del self.people[described.key]
                 described.key = name.key
@@ -159,9 +156,8 @@ class _Reader:
         return person
 
     def _fitting(self, sex: Sex | None, other_than: _Person | None = None) -> _Person | None:
-        candidates = [
-            p for p in self.people.values() if p.sex in (sex, None) and p is not other_than
-        ]
+        others = (person for person in self.people.values() if person is not other_than)
+        candidates = [person for person in others if person.sex in (sex, None)]
         nearby = [person for person in candidates if person in self._here] or candidates
         return max(nearby, key=lambda p: p.salience * (1 if p.sex else 0.7), default=None)
 
@@ -195,9 +191,8 @@ class _Reader:
             self._named(name, words, place + 1).nouns.add(noun)
             return
         sex = lexicon.PERSON_NOUNS[noun]
-        person = self._described(words, start, after, sex) or self._known(
-            words[start:place], noun, sex
-        )
+        person = self._described(words, start, after, sex)
+        person = person or self._known(words[start:place], noun, sex)
         person = person or self._new(f"({noun} {len(self.people)})", sex)
         person.nouns.add(noun)
         person.sex = person.sex or sex

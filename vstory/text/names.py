@@ -52,15 +52,13 @@ class NameFinder:
 
     def __init__(self, story: Sequence[Sequence[str]], characters: Sequence[str]) -> None:
         tokens = [token for sentence in story for token in sentence]
-        self._cased = (
-            any(t.istitle() and t != "I" for t in tokens) and not " ".join(tokens).isupper()
-        )
+        has_capitals = any(token.istitle() and token != "I" for token in tokens)
+        self._cased = has_capitals and not " ".join(tokens).isupper()
         self._in_lower_case = {token for token in tokens if token.islower()}
         self._uses: dict[str, list[_Use]] = {}
         for sentence in story:
-            for before, token, after in zip(
-                ["", *sentence], sentence, [*sentence[1:], ""], strict=False
-            ):
+            padded = ["", *sentence, ""]
+            for before, token, after in zip(padded, sentence, padded[2:], strict=False):
                 if _is_capitalised(token):
                     self._uses.setdefault(token, []).append(_Use(before, after))
         self._names = {token for token in self._uses if self._cased and self._is_name(token)}
@@ -68,12 +66,8 @@ class NameFinder:
         for character in characters:
             self._listed[tuple(tokenise(character.lower()))] = character
         for parts, character in list(self._listed.items()):
-            for part in parts:
-                if (
-                    is_alphabetic(part)
-                    and len(part) > 2
-                    and part not in _NEVER_NAMES | set(lexicon.TITLES)
-                ):
+            for part in set(parts) - _NEVER_NAMES - lexicon.TITLES.keys():
+                if is_alphabetic(part) and len(part) > 2:
                     self._listed.setdefault((part,), character)
         self._longest = max(map(len, self._listed), default=0)
         self._families: dict[str, list[Name]] = {}  # by surname
@@ -106,11 +100,8 @@ class NameFinder:
         word = sentence[place].lower()
         for length in range(self._longest, 0, -1):
             parts = tuple(token.lower() for token in sentence[place : place + length])
-            if (
-                len(parts) == length
-                and parts in self._listed
-                and self._means_person(sentence, place)
-            ):
+            is_listed = len(parts) == length and parts in self._listed
+            if is_listed and self._means_person(sentence, place):
                 return self._with_surname(sentence, place, self._listed[parts], length, listed=True)
         if word in self._families and sentence[place].istitle():
             return replace(self._families[word][0], length=1)
@@ -125,14 +116,9 @@ class NameFinder:
         sex = None if first in lexicon.ANIMALS else lexicon.given_names().get(first)
         name = Name(key, length, sex, listed)
         after = sentence[place + length] if place + length < len(sentence) else ""
-        if (
-            after.istitle()
-            and after.lower() not in _NEVER_NAMES
-            and (after.lower(),) not in self._listed
-        ):
-            if not listed and (
-                after.lower() in lexicon.ANIMALS or self._is_shared(sentence[place])
-            ):
+        surname = after.lower()
+        if after.istitle() and surname not in _NEVER_NAMES and (surname,) not in self._listed:
+            if not listed and (surname in lexicon.ANIMALS or self._is_shared(sentence[place])):
                 name = replace(name, key=f"{key} {after}", sex=None)
             self._families.setdefault(after.lower(), []).append(name)
             return replace(name, length=length + 1)
@@ -155,11 +141,8 @@ class NameFinder:
         if before in lexicon.DEFINITE | lexicon.INDEFINITE:
             return False
         is_subject = after in _AFTER_A_NAME or after.endswith("ed")
-        return (
-            is_subject
-            or before in _OPENERS
-            or (before in _BEFORE_A_NAME and not is_alphabetic(after))
-        )
+        is_object = before in _BEFORE_A_NAME and not is_alphabetic(after)
+        return is_subject or is_object or before in _OPENERS
 
     def _is_unlisted_name(self, sentence: Sequence[str], place: int) -> bool:
         token, word = sentence[place], sentence[place].lower()

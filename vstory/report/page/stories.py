@@ -7,7 +7,7 @@ from typing import Any
 from vstory.core.assignment import everyone
 from vstory.corpus.records import SYNTHETIC, Image, Sequence
 from vstory.corpus.stored import Corpus
-from vstory.metrics.character_statistics import shown_matrix
+from vstory.metrics.characters.metrics import shown_matrix
 from vstory.report.page.marking import mark_story
 
 REFERENCE = "data set's story"  # no run can have this name

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vstory.metrics.ngrams import ORDERS, Ngrams
+from vstory.metrics.ngram.counts import ORDERS, Ngrams
 
 _SIGMA = 6
 

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from vstory.metrics.meteor import HTER, RANK, MeteorTask
+from vstory.metrics.ngram.meteor import HTER, RANK, MeteorTask
 from vstory.text.jars import CORENLP, jar, run_java
 
 _LINE_BREAKS = re.compile("\r\n|[\n\r\v\f\x1c-\x1e\x85\u2028\u2029]")

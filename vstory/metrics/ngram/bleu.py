@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vstory.metrics.ngrams import ORDERS, Ngrams
+from vstory.metrics.ngram.counts import ORDERS, Ngrams
 
 _TINY, _SMALL = 1e-15, 1e-9
 

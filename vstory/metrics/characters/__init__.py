@@ -1,0 +1,1 @@
+"""Character matching (CM), and the errors that it finds."""
