@@ -14,7 +14,7 @@ from vstory.corpus.settings import CorpusSettings
 from vstory.metrics import InputError, score
 from vstory.metrics.scores import read_scores, write_scores
 from vstory.metrics.settings import ScoreSettings
-from vstory.pipeline import scoring
+from vstory.experiment import scoring
 from vstory.report.results import write_results
 
 DARK = {f"test/{n}": [bool(n >> bit & 1) for bit in range(3)] for n in range(8)}
