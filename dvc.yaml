@@ -1,237 +1,163 @@
-# Every stage is a script in stages/. Its deps name the code that it runs, and a test keeps them
-# complete. docs/architecture.md draws the graph.
+# Every stage is a script in stages/. It depends on its data, its params and its fingerprint: a file
+# that stands for its code, and for the settings and files that DVC can't follow by itself.
+# docs/architecture.md draws the graph.
+vars: [graph.yaml]
+
 stages:
+  fingerprint:
+    desc: Check params.yaml, and note what each stage's code, settings and files are now.
+    cmd: python -m stages.fingerprint
+    always_changed: true
+    outs:
+      - data/fingerprints: {persist: true}
+
   draw:
-    foreach: ${stages.draw}
+    foreach: ${graph.draw}
     do:
       desc: Draw the synthetic sample.
       cmd: python -m stages.draw
-      deps: [stages/draw.py, vstory/core, vstory/corpus/sample, vstory/corpus/appearances.py,
-             vstory/corpus/folder_index.py, vstory/corpus/listing.py, vstory/corpus/records.py,
-             vstory/corpus/settings.py,
-             vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
+      deps: [data/fingerprints/draw.json]
       params: [sample]
       outs: [data/sample]
 
   prepare:
     desc: Read and check the data set.
     cmd: python -m stages.prepare
-    deps: ["${corpus.dir}",
-           stages/prepare.py, vstory/core, vstory/corpus,
-           vstory/text/normalise.py, vstory/text/story_filter.py,
-           vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
-    params: [corpus]
+    deps: [data/fingerprints/prepare.json, "${graph.data_set}"]
     outs: [data/corpus/images.jsonl, data/corpus/sequences.jsonl, data/corpus/stories.jsonl]
 
   boxes:
-    foreach: ${stages.boxes}
+    foreach: ${graph.boxes}
     do:
       desc: Note the data set's own boxes of people and faces.
-      cmd: python -m stages.boxes
-      deps: [data/corpus/images.jsonl, data/corpus/sequences.jsonl,
-             stages/boxes.py, vstory/core, vstory/pipeline/given.py, vstory/vision/assignment.py,
-             vstory/corpus/records.py, vstory/corpus/stored.py,
-             vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
+      cmd: python -m stages.extract boxes@${key}
+      deps: ["data/fingerprints/boxes@${key}.json",
+             data/corpus/images.jsonl, data/corpus/sequences.jsonl]
       outs: [data/given.jsonl]
 
   oracle:
-    foreach: ${stages.oracle}
+    foreach: ${graph.oracle}
     do:
       desc: Store who is shown in each image, from the labels.
-      cmd: python -m stages.oracle
-      deps: [data/corpus/images.jsonl, data/corpus/sequences.jsonl,
-             stages/oracle.py, vstory/core, vstory/store, vstory/pipeline/slot_stores.py,
-             vstory/pipeline/labels.py, vstory/pipeline/persons.py, vstory/vision/assignment.py,
-             vstory/corpus/cast.py, vstory/corpus/records.py, vstory/corpus/stored.py,
-             vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
+      cmd: python -m stages.extract oracle@${key}
+      deps: ["data/fingerprints/oracle@${key}.json",
+             data/corpus/images.jsonl, data/corpus/sequences.jsonl]
       outs: [data/features/oracle.h5]
 
   detect:
-    foreach: ${stages.detect}
+    foreach: ${graph.detect}
     do:
       desc: Find the people and things in every image.
-      cmd: python -m stages.detect
-      deps: [data/corpus/images.jsonl, "${item.after}",
-             stages/detect.py, vstory/core, vstory/store, vstory/pipeline/detection.py,
-             vstory/vision/detector.py, vstory/vision/cascade, vstory/vision/checkpoints.py,
-             vstory/pipeline/given.py, vstory/vision/assignment.py, vstory/vision/settings.py,
-             vstory/corpus/image_files.py, vstory/corpus/records.py, vstory/corpus/stored.py,
-             vstory/pipeline/extraction.py, vstory/pipeline/jobs.py, vstory/pipeline/cluster.py,
-             vstory/pipeline/sources.py,
-             vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
-      params: [detect, corpus.dir, runtime]
+      cmd: python -m stages.extract detect@${key}
+      deps: ["data/fingerprints/detect@${key}.json", data/corpus/images.jsonl, "${item.after}"]
       outs: [data/detect.h5]
 
   faces:
-    foreach: ${stages.faces}
+    foreach: ${graph.faces}
     do:
       desc: Find each person's face.
-      cmd: python -m stages.faces
-      deps: [data/corpus/images.jsonl, data/detect.h5, "${item.after}",
-             stages/faces.py, vstory/core, vstory/store, vstory/pipeline/face_finding.py,
-             vstory/vision/faces.py, vstory/vision/face_pack.py, vstory/pipeline/persons.py,
-             vstory/pipeline/given.py, vstory/vision/assignment.py, vstory/vision/settings.py,
-             vstory/corpus/image_files.py, vstory/corpus/records.py, vstory/corpus/stored.py,
-             vstory/pipeline/extraction.py, vstory/pipeline/jobs.py, vstory/pipeline/cluster.py,
-             vstory/pipeline/sources.py,
-             vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
-      params: [faces, corpus.dir, runtime]
+      cmd: python -m stages.extract faces@${key}
+      deps: ["data/fingerprints/faces@${key}.json",
+             data/corpus/images.jsonl, data/detect.h5, "${item.after}"]
       outs: [data/faces.h5]
 
   track:
-    foreach: ${stages.track}
+    foreach: ${graph.track}
     do:
       desc: Work out who is who in every sequence.
-      cmd: python -m stages.track
-      deps: [data/corpus/images.jsonl, data/corpus/sequences.jsonl, data/detect.h5, "${item.after}",
-             stages/track.py, vstory/core, vstory/corpus, vstory/store, vstory/vision/tracking,
-             vstory/pipeline/tracking.py, vstory/pipeline/slot_stores.py, vstory/pipeline/labels.py,
-             vstory/pipeline/persons.py, vstory/pipeline/sheets.py, vstory/report/contact_sheet.py,
-             vstory/report/colours.py,
-             vstory/vision/faces.py, vstory/vision/face_pack.py, vstory/vision/assignment.py,
-             vstory/vision/settings.py,
-             vstory/pipeline/extraction.py, vstory/pipeline/jobs.py, vstory/pipeline/cluster.py,
-             vstory/pipeline/sources.py,
-             vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
-      params: [track, faces, corpus.dir, runtime]
+      cmd: python -m stages.extract track@${key}
+      deps: ["data/fingerprints/track@${key}.json",
+             data/corpus/images.jsonl, data/corpus/sequences.jsonl, data/detect.h5, "${item.after}"]
       outs: [data/tracks/appearances.json, data/features/cast.h5, results/cast]
 
   encode:
-    foreach: ${stores}
+    foreach: ${graph.encode}
     do:
       desc: Encode every image, or its boxes, once.
-      cmd: python -m stages.encode ${key}
-      deps: [data/corpus/images.jsonl, "${item.after}",
-             stages/encode.py, vstory/core, vstory/store, vstory/pipeline/encoding.py,
-             vstory/vision/encoders.py, vstory/vision/regions.py, vstory/pipeline/persons.py,
-             vstory/vision/settings.py,
-             vstory/corpus/image_files.py, vstory/corpus/records.py, vstory/corpus/stored.py,
-             vstory/pipeline/extraction.py, vstory/pipeline/jobs.py, vstory/pipeline/cluster.py,
-             vstory/pipeline/sources.py,
-             vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
-      params: ["${item.section}", corpus.dir, runtime]
+      cmd: python -m stages.extract encode@${key}
+      deps: ["data/fingerprints/encode@${key}.json", data/corpus/images.jsonl, "${item.after}"]
       outs: ["data/features/${key}.h5"]
 
   embed_text:
-    foreach: ${stages.embed_text}
+    foreach: ${graph.embed_text}
     do:
       desc: Store BERT's vectors of the training words and sentences.
-      cmd: python -m stages.embed_text
-      deps: [data/corpus,
-             stages/embed_text.py, vstory/core, vstory/store, vstory/pipeline/text_vectors.py,
-             vstory/text/bert.py, vstory/text/settings.py, vstory/text/words.py,
-             vstory/text/normalise.py,
-             vstory/corpus/records.py, vstory/corpus/stored.py,
-             vstory/pipeline/extraction.py, vstory/pipeline/jobs.py, vstory/pipeline/cluster.py,
-             vstory/pipeline/sources.py,
-             vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
-      params: [bert, runtime]
+      cmd: python -m stages.extract embed_text@${key}
+      deps: ["data/fingerprints/embed_text@${key}.json", data/corpus]
       outs: [data/features/words.h5, data/features/sentences.h5]
 
   probe:
-    foreach: ${stages.probe}
+    foreach: ${graph.probe}
     do:
       desc: Measure how well each feature tells characters apart.
       cmd: python -m stages.probe
-      deps: [data/corpus, data/features/regions.h5, "${item.after}",
-             stages/probe.py, vstory/pipeline/probing.py,
-             vstory/report/probe.py, vstory/report/panels.py, vstory/report/tables.py,
-             vstory/vision/assignment.py, vstory/vision/regions.py,
-             vstory/core, vstory/corpus, vstory/metrics, vstory/store, vstory/text,
-             vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
-      params: [stores]
+      deps: [data/fingerprints/probe.json, data/corpus, data/features/regions.h5, "${item.after}"]
       outs: [results/probe.json, results/probe.md, data/insights/probe.json]
 
   plan:
     foreach: ${runs}
     do:
-      desc: Note a run's settings, and hash its own stores and code, so that only it retrains.
+      desc: Hash the stories and features that a run trains on, so that nothing else retrains it.
       cmd: python -m stages.plan ${key}
-      deps: [data/corpus, data/features,
-             stages/plan.py, storytellers, vstory]
-      params: ["runs.${key}", "${item.family}", "${item.objective}"]
-      outs: ["data/plans/${key}.json"]
+      deps: [data/fingerprints/plan.json, "data/fingerprints/plan@${key}.json",
+             data/corpus, data/features]
+      outs: ["data/plans/${key}.json", "data/plans/${key}.test.json"]
 
   train:
     desc: Train one run with one seed.
     matrix: {run: "${runs}", seed: "${seeds}"}
     cmd: python -m stages.train ${item.run} ${item.seed}
-    deps: ["data/plans/${item.run}.json",
-           stages/train.py, vstory/pipeline/training.py, vstory/training, vstory/models/bundle.py,
-           vstory/pipeline/plans.py, vstory/pipeline/sources.py,
-           vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py,
-           vstory/core, vstory/corpus/settings.py]
-    params: [runtime]
+    deps: [data/fingerprints/train.json, "data/plans/${item.run}.json"]
+    params: [runtime.precision]
     outs: ["data/models/${key}", "results/curves/${key}.csv", "results/steps/${key}.csv"]
 
   generate:
     desc: Write a story for every test sequence.
     matrix: {run: "${runs}", seed: "${seeds}"}
     cmd: python -m stages.generate ${item.run} ${item.seed}
-    deps: ["data/models/${key}", "data/plans/${item.run}.json", "${stages.tracks.after}",
-           stages/generate.py, vstory/core, vstory/corpus, vstory/text,
-           vstory/pipeline/generation.py, vstory/models/bundle.py, vstory/models/likelihood.py,
-           vstory/pipeline/insights.py, vstory/report/insights.py,
-           vstory/pipeline/plans.py, vstory/pipeline/sources.py,
-           vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
-    params: [decode, corpus.dir, runtime]
+    deps: [data/fingerprints/generate.json, "data/models/${key}", data/corpus, "${graph.tracks}",
+           "data/plans/${item.run}.json", "data/plans/${item.run}.test.json"]
+    params: [decode]
     outs: ["results/stories/${key}.jsonl", "data/xent/${key}.json", "data/insights/${key}.json"]
 
   score:
     desc: Score the stories, with the right images and with the wrong ones.
     matrix: {run: "${runs}", seed: "${seeds}"}
     cmd: python -m stages.score ${item.run} ${item.seed}
-    deps: ["results/stories/${key}.jsonl", "data/xent/${key}.json", data/corpus, "${stages.tracks.after}",
-           stages/score.py, vstory/pipeline/scoring.py, vstory/models/settings.py,
-           vstory/core, vstory/corpus, vstory/metrics, vstory/text,
-           vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
-    params: [score, stages.track, decode.cast_bias, "runs.${item.run}"]
+    deps: [data/fingerprints/score.json, "results/stories/${key}.jsonl", "data/xent/${key}.json",
+           data/corpus, "${graph.tracks}"]
+    params: [decode, "runs.${item.run}"]
     outs: ["data/scores/${key}.json"]
 
   analyse:
-    foreach: ${stages.analyse}
+    foreach: ${graph.analyse}
     do:
       desc: Find an LSTM's nearest sentences and words, and its word probabilities by beam size.
       cmd: python -m stages.analyse ${item}
-      deps: ["data/models/${item}-${seeds[0]}", "data/plans/${item}.json",
-             stages/analyse.py, vstory/pipeline/analysis.py, vstory/report/analyses.py,
-             vstory/report/embedding.py, vstory/report/panels.py, vstory/report/tables.py,
-             vstory/core, vstory/corpus, vstory/metrics, vstory/models, vstory/text,
-             vstory/pipeline/plans.py, vstory/pipeline/sources.py,
-             vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
-      params: [seeds, decode, runtime]
+      deps: [data/fingerprints/analyse.json, "data/models/${item}-${seeds[0]}", data/corpus,
+             "data/plans/${item}.json", "data/plans/${item}.test.json"]
+      params: [seeds, decode]
       outs: ["results/analyses/${item}", "data/insights/${item}.analyses.json"]
 
   controls:
     desc: Score a constant story, a held-out one, and CM's floors.
     cmd: python -m stages.controls
-    deps: [data/corpus, "${stages.tracks.after}",
-           stages/controls.py, vstory/pipeline/scoring.py,
-           vstory/core, vstory/corpus, vstory/metrics, vstory/text,
-           vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
-    params: [score, stages.track]
+    deps: [data/fingerprints/controls.json, data/corpus, "${graph.tracks}"]
     outs: [data/controls.json]
 
   thumbnails:
     desc: Shrink the test images for the report page.
     cmd: python -m stages.thumbnails
-    deps: [data/corpus/images.jsonl, data/corpus/sequences.jsonl,
-           stages/thumbnails.py, vstory/core, vstory/report/thumbnails.py, vstory/report/embedding.py,
-           vstory/corpus/image_files.py, vstory/corpus/records.py, vstory/corpus/stored.py,
-           vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
-    params: [corpus.dir]
+    deps: [data/fingerprints/thumbnails.json, data/corpus/images.jsonl, data/corpus/sequences.jsonl]
     outs: [data/thumbnails.jsonl]
 
   report:
     desc: Gather the scores into tables, and everything into one page.
     cmd: python -m stages.report
-    deps: [data/scores, data/controls.json, data/corpus, data/insights, data/thumbnails.jsonl,
-           results/stories, results/curves, results/steps, "${stages.tracks.after}",
-           stages/report.py, vstory/pipeline/reporting.py, vstory/report,
-           vstory/core, vstory/corpus, vstory/metrics, vstory/text,
-           vstory/pipeline/entry.py, vstory/pipeline/params.py, vstory/pipeline/paths.py]
-    params: [runs, seeds, score, stages.track, stages.probe, stages.analyse,
-             analyses]  # so that a change of analyses is validated
+    deps: [data/fingerprints/report.json, data/scores, data/controls.json, data/corpus, data/plans,
+           data/insights, data/thumbnails.jsonl, results/stories, results/curves, results/steps,
+           "${graph.tracks}", graph.yaml]
+    params: [runs, seeds, score, decode]
     outs: [results/report.html, results/scores.json, results/plots, results/table.txt,
            results/table.md, results/table.csv, results/table.tex, results/papers.md,
            results/papers.tex]

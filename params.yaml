@@ -4,6 +4,7 @@
 seeds: [0]
 
 # A run names its class, the two sections below that it reads, and its feature stores.
+# docs/extending.md shows runs of your own.
 runs:
   seq2seq_obj:
     storyteller: vstory.models.gpt.model:GptStoryteller
@@ -84,8 +85,8 @@ track:
   min_height: 0.15            # of a person box, as a share of the image's
   keep_labels: false          # true takes the data set's labels, where it has them, as the tracks
   sheets: 50                  # contact sheets, test sequences first
-swin:
-  model: facebook/dinov2-small # a Swin or a DINOv2
+encoder:                      # for the stores global, obj, body and regions
+  model: facebook/dinov2-small # any transformers or timm image model
   size: 112                   # of its input; null is the model's own
   batch_size: 16
 cnn:
@@ -94,6 +95,9 @@ cnn:
 bert:
   model: distilbert/distilbert-base-uncased
   batch_size: 64
+
+# More stores with a vector per image, such as `vit: {model: google/vit-base-patch16-224}`.
+features: {}
 
 # The families of storytellers.
 gpt:
@@ -172,41 +176,8 @@ score:
   group: sequence             # sequence, or source: a scene's or album's stories are its references
   resamples: 2000             # of the bootstrap
 
-# Run `vstory use` after you turn one on or off.
+# After you turn one on or off, `vstory use` brings graph.yaml up to date.
 analyses:
   probe: true                 # how well each feature tells characters apart; needs labels
   lstm: false                 # nearest sentences and words, and word probabilities by beam size
   track: false                # track the cast even if no run needs it, for cm_tracked
-
-# `vstory use` derives the rest from the settings above.
-stores:
-  global:
-    after: data/corpus/images.jsonl
-    section: swin
-  obj:
-    after: data/detect.h5
-    section: swin
-  regions:
-    after: data/faces.h5
-    section: swin
-  grid:
-    after: data/corpus/images.jsonl
-    section: cnn
-stages:
-  draw: [sample]
-  boxes: [given]
-  detect:
-    objects:
-      after: data/corpus/images.jsonl
-  faces:
-    persons:
-      after: data/given.jsonl
-  track: {}
-  tracks:
-    after: data/corpus/images.jsonl
-  oracle: []
-  embed_text: [bert]
-  probe:
-    characters:
-      after: data/features/regions.h5
-  analyse: []

@@ -18,13 +18,15 @@ from benchmarks.generated import IMAGES, Generator
 from benchmarks.timing import timed
 from benchmarks.workload import FOLDER, Workload
 from vstory.core import paths
-from vstory.core.files import write_text
+from vstory.core.files import write_json, write_text
 from vstory.core.params import parse_yaml
-from vstory.experiment.presets import built_in_runs, use_preset
+from vstory.experiment.presets import use_preset
+from vstory.experiment.validation import built_in_runs
 from vstory.experiment.yaml_editing import rewrite
 from vstory.report.insights import write_insight
 
 CHECKOUT = Path(__file__).parents[1]
+_GRID = "extract", "encode@grid"
 VIST = {"train": 33_000, "val": 4_000, "test": 5_000}  # sequences, so 210,000 images
 
 
@@ -76,11 +78,11 @@ def _grids(generator: Generator, images: int) -> dict[str, Any]:
         sequences = {"train": images // IMAGES - 2, "val": 1, "test": 1}
         generator.write_data_set(data, sequences, 0, (512, 360))
         _configure(data)
-        figures: dict[str, Any] = {"prepare": _stage("prepare"), "encode": _stage("encode", "grid")}
+        figures: dict[str, Any] = {"prepare": _stage("prepare"), "encode": _stage(*_GRID)}
         with (data / "train/0.jpg").open("ab") as photo:
             photo.write(b"now another file")
         _stage("prepare")
-        figures["encode_with_one_new_photo"] = _stage("encode", "grid")
+        figures["encode_with_one_new_photo"] = _stage(*_GRID)
         return figures | {"store_mb": paths.store("grid").stat().st_size / 1e6}
 
 
@@ -91,13 +93,15 @@ def _full_size(generator: Generator) -> dict[str, Any]:
         SwinModel(config).save_pretrained("tiny")
         ViTImageProcessor(size={"height": 28, "width": 28}).save_pretrained("tiny")
         runs = dict.fromkeys(("first", "second"), built_in_runs()["seq2seq"])
-        _configure(data, runs=runs, swin={"model": "tiny", "batch_size": 64})
+        _configure(data, runs=runs, encoder={"model": "tiny", "batch_size": 64})
         for run in runs:  # as if it had been trained
             generator.write_predictions(paths.stories(run, 0), tested)
             write_insight(paths.insight(run, 0), None)
+            write_json(paths.xent(run, 0), {"version": 1, "xent": {}})
+            write_json(paths.plan(run), {"recipe": {"run": {"predictions": "generated"}}})
             for curve in (paths.curves(run, 0), paths.steps(run, 0)):
                 write_text(curve, "step\n")
-        stages = ["prepare", "encode global", "score first 0", "score second 0", "controls"]
+        stages = ["prepare", "extract encode@global", "score first 0", "score second 0", "controls"]
         figures = {name: _stage(*name.split()) for name in (*stages, "thumbnails", "report")}
         return figures | {"page": _page(paths.PAGE.absolute())}
 

@@ -16,7 +16,7 @@ from vstory.core.errors import command_line
 from vstory.core.reading import read_json_lines
 from vstory.corpus.appearances import People, write_appearances
 from vstory.corpus.tracks import SOURCE
-from vstory.features.cache import Preprocessing
+from vstory.inference.preprocessing import preprocessing
 from vstory.metrics import score
 from vstory.vision.tracking.tracker import track
 
@@ -112,5 +112,5 @@ def measure(real: list[Seen], drawn: list[Seen], encoder: str) -> dict[str, Any]
 
 if __name__ == "__main__":
     with command_line():
-        seen, fingerprint = see(VWP, Preprocessing())
+        seen, fingerprint = see(VWP, preprocessing())
         print(json.dumps(measure(seen, see_drawn_films(), fingerprint), indent=2))

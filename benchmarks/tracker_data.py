@@ -6,15 +6,17 @@ from tempfile import TemporaryDirectory
 
 from tqdm import tqdm
 
+from vstory.core.params import Params
 from vstory.corpus.appearances import People
 from vstory.corpus.formats import read_listing
 from vstory.corpus.records import Person, Sequence
 from vstory.corpus.sample.writer import write_sample
 from vstory.corpus.settings import SampleSettings
-from vstory.features.cache import FeatureCache, Preprocessing
+from vstory.features.cache import ScratchFeatures
+from vstory.features.tracking import tracker_inputs
 from vstory.inference.image_sequence import Limits, gather
+from vstory.inference.preprocessing import preprocessing
 from vstory.vision.assignment import match_boxes
-from vstory.vision.settings import DetectSettings
 from vstory.vision.tracking.looks import Look
 
 MIN_IOU = 0.5
@@ -57,7 +59,7 @@ def paired(
     return [(label, places.get(number)) for number, label in enumerate(boxed)]
 
 
-def see(root: Path, settings: Preprocessing) -> tuple[list[Seen], str]:
+def see(root: Path, params: Params) -> tuple[list[Seen], str]:
     """Every labelled sequence, and the fingerprint of the encoder."""
     _, listing = read_listing(root)
     labelled = [sequence for sequence in listing.sequences if sequence.appearances]
@@ -66,26 +68,27 @@ def see(root: Path, settings: Preprocessing) -> tuple[list[Seen], str]:
         c.portrait: root / c.portrait for s in labelled for c in s.characters if c.portrait
     }
     with TemporaryDirectory() as scratch:
-        album = gather(list(files.values()), portraits, Limits(images=len(files)), Path(scratch))
-        images = dict(zip(files, album.images, strict=True))
-        cast = {character.id: character for character in album.sequence.characters}
-        sightings = FeatureCache(album, settings, Path(scratch)).sightings()
+        given = gather(list(files.values()), portraits, Limits(images=len(files)), Path(scratch))
+        images = dict(zip(files, given.images, strict=True))
+        cast = {character.id: character for character in given.sequence.characters}
+        cache = ScratchFeatures(params, given.images, given.sequence, Path(scratch))
+        inputs = tracker_inputs(cache)
         seen = [
             Seen(
                 s,
-                [sightings.in_image(images[image]) for image in s.images if image in images],
-                {c.id: sightings.of_portrait(cast[c.portrait]) for c in s.characters if c.portrait},
+                [inputs.in_image(images[image]) for image in s.images if image in images],
+                {c.id: inputs.of_portrait(cast[c.portrait]) for c in s.characters if c.portrait},
             )
             for s in tqdm(labelled, "look")
         ]
-    return seen, sightings.encoder.weights
+    return seen, inputs.encoder.weights
 
 
 def see_drawn_films() -> list[Seen]:
     """Synthetic people in bright, unchanging light, which the films lack."""
     sizes = {"train_films": _DRAWN_FILMS - 2, "val_films": 1, "test_films": 1}
-    settings = Preprocessing(detect=DetectSettings(shortest_edge=240, min_score=0.9))
+    params = preprocessing(faces=False, noted={"detect": {"shortest_edge": 240, "min_score": 0.9}})
     with TemporaryDirectory() as scratch:
         folder = Path(scratch, "sample")
         write_sample(folder, SampleSettings(seed=_DRAWN_SEED, sequences_per_film=1, **sizes))
-        return see(folder, settings.here("auto", faces=False))[0]
+        return see(folder, params)[0]

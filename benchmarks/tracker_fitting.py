@@ -10,7 +10,7 @@ from benchmarks.tracker_data import Seen, see, see_drawn_films
 from benchmarks.workload import DATA
 from vstory.core.errors import command_line
 from vstory.core.files import write_text
-from vstory.features.cache import Preprocessing
+from vstory.inference.preprocessing import preprocessing
 from vstory.vision.tracking.cues import PARTS, Cues, all_cues, face_evidence, figures_of, likeness
 from vstory.vision.tracking.linking import FITTED, Fitted, Linker, Logistic, Term, context, link
 from vstory.vision.tracking.looks import Look
@@ -164,5 +164,5 @@ def fit(real: list[Seen], drawn: list[Seen], encoder: str) -> Fitted:
 
 if __name__ == "__main__":
     with command_line():
-        real, encoder = see(DATA / "vwp", Preprocessing())
+        real, encoder = see(DATA / "vwp", preprocessing())
         write_text(FITTED, fit(real, see_drawn_films(), encoder).model_dump_json() + "\n")

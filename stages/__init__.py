@@ -3,7 +3,6 @@
 import os
 import sys
 from importlib.util import find_spec
-from pathlib import Path
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
 
@@ -13,10 +12,3 @@ if lacking := [n for n in ("vstory", "pydantic", "h5py", "transformers") if not 
         "Activate the environment that has vstory (such as `source .venv/bin/activate`), or "
         "install vstory with its extra `pipeline`."
     )
-else:
-    from vstory.core.errors import command_line
-    from vstory.project.pin import require_pinned_library
-
-    # Before a stage's own imports, which another version of the library may not satisfy.
-    with command_line():
-        require_pinned_library(Path())

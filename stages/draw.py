@@ -6,5 +6,5 @@ from vstory.corpus.sample.writer import write_sample
 from vstory.corpus.settings import SAMPLE_DIR, SampleSettings
 from vstory.experiment.entry import stage
 
-with stage(before_long_work=True) as params:
+with stage() as params:
     write_sample(Path(SAMPLE_DIR), params.read("sample", SampleSettings))

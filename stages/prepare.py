@@ -3,12 +3,12 @@
 from vstory.core import paths
 from vstory.corpus.prepare import prepare_corpus
 from vstory.corpus.settings import CorpusSettings
-from vstory.experiment.entry import stage
-from vstory.experiment.validation import check_labels
+from vstory.experiment.entry import read_graph, stage
+from vstory.features.labels import check_labels
 from vstory.text.story_filter import filter_stories
 
-with stage(before_long_work=True) as params:
+with stage() as params:
     settings = params.read("corpus", CorpusSettings)
     corpus = filter_stories(prepare_corpus(settings), settings)
-    check_labels(params, corpus.sequences)
+    check_labels(read_graph(), corpus.sequences, settings.dir)
     corpus.write(paths.CORPUS)

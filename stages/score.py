@@ -1,12 +1,12 @@
 """Score one run's stories, with the right images and the wrong: python -m stages.score RUN SEED."""
 
 import sys
-from typing import Any
+from pathlib import Path
 
 from vstory.core import paths
 from vstory.core.reading import read_json
 from vstory.corpus.stored import Corpus
-from vstory.experiment.entry import stage
+from vstory.experiment.entry import stage, tracks_if_made
 from vstory.experiment.scoring import score_run, without_tracked_cm
 from vstory.metrics.scores import write_scores
 from vstory.metrics.settings import ScoreSettings
@@ -15,9 +15,11 @@ from vstory.models.settings import DecodeSettings, Run
 with stage() as params:
     run, seed = sys.argv[1], int(sys.argv[2])
     settings = params.read("score", ScoreSettings)
-    tracks = paths.TRACKS if params.read("stages.track", dict[str, Any]) else None
+    tracks, root = tracks_if_made(), Path(params.read("corpus.dir", str))
     corpus, xent = Corpus.read(paths.CORPUS), read_json(paths.xent(run, seed))["xent"]
-    scores = score_run(run, paths.stories(run, seed), corpus, settings, tracks, xent=xent)
+    scores = score_run(
+        run, paths.stories(run, seed), corpus, settings, tracks, xent=xent, root=root
+    )
     decode = DecodeSettings(cast_bias=params.read("decode.cast_bias", float))
     if params.read(f"runs.{run}", Run).reads_tracks(decode):
         scores = without_tracked_cm(run, scores)

@@ -3,7 +3,7 @@
 import sys
 from typing import Any
 
-from vstory.core.settings import RuntimeSettings
+from vstory.core.settings import ComputeSettings, RuntimeSettings
 from vstory.corpus.settings import CorpusSettings
 from vstory.experiment.entry import stage
 from vstory.experiment.training import train_run
@@ -11,9 +11,9 @@ from vstory.runtime.hardware import choose_hardware
 from vstory.training.processes import relaunch
 
 if __name__ == "__main__":  # a loader's worker may import this file again
-    with stage(before_long_work=True) as params:
+    with stage() as params:
         hardware = choose_hardware(params.read("runtime", RuntimeSettings))
-        compute = params.compute()
+        compute = params.read("compute", ComputeSettings)
         relaunch("stages.train", compute.processes, hardware)
         # Only noted, for `vstory tell`, and no dependencies: a change to these must not retrain.
         noted = {

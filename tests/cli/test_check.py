@@ -31,14 +31,13 @@ def test_the_audit_finds_what_splits_share(tmp_path):
     )
 
 
-def test_a_nested_link_gets_a_warning(tmp_path):
+def test_links_to_folders_are_followed_once(tmp_path):
     folder = write_vwp(tmp_path / "data", three_splits(), flat=True)
     (folder / "images").rename(tmp_path / "elsewhere")
     (folder / "images").symlink_to(tmp_path / "elsewhere")
     (folder / "loop").symlink_to(folder)
     done = vstory("check", folder)
     assert "4 usable" in done.stdout
-    assert "images: is a link to a folder" in done.stdout
 
 
 def test_the_real_vwp_lacks_two_frames(real_data):

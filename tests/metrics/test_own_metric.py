@@ -11,10 +11,10 @@ from tests.builders import vstory, write_lines
 from tests.conftest import ROOT
 from vstory.corpus.prepare import prepare_corpus
 from vstory.corpus.settings import CorpusSettings
+from vstory.experiment import scoring
 from vstory.metrics import InputError, score
 from vstory.metrics.scores import read_scores, write_scores
 from vstory.metrics.settings import ScoreSettings
-from vstory.experiment import scoring
 from vstory.report.results import write_results
 
 DARK = {f"test/{n}": [bool(n >> bit & 1) for bit in range(3)] for n in range(8)}

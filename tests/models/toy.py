@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from vstory.experiment.presets import built_in_runs
+from vstory.experiment.validation import built_in_runs
 from vstory.features.text_vectors import store_texts
 from vstory.models.data import Example, Features, store_keys
 from vstory.models.gpt.settings import GptSettings, TapmSettings, VclSettings

@@ -10,7 +10,7 @@ from tests.face_pack import face_pack
 from tests.pipeline.cuts import cut_vwp
 from tests.pipeline.project import Project
 from tests.pipeline.ray_cluster import QUIET, busy_workers, two_nodes
-from vstory.experiment.presets import built_in_runs
+from vstory.experiment.validation import built_in_runs
 
 pytestmark = pytest.mark.pipeline
 
@@ -32,7 +32,7 @@ def local(real_data, tmp_path_factory):
     project.environment |= {"VSTORY_FACE_PACK": str(face_pack()), "OMP_NUM_THREADS": "1"}
     project.use("vwp-small", "--data", cut_vwp(real_data, folder / "cut", ["train"] * 4))
     project.set({"runs.cast": built_in_runs()["cast"], "corpus.val_share": 0.25})
-    project.set({"detect.shortest_edge": 160, "detect.batch_size": 1, "swin.batch_size": 1})
+    project.set({"detect.shortest_edge": 160, "detect.batch_size": 1, "encoder.batch_size": 1})
     project.set({"detect.top_k": 3, "faces.size": 320})
     project.run("vstory", "use")
     for stage in ("prepare", *STAGES):

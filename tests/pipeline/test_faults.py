@@ -11,7 +11,7 @@ from collections import Counter
 import pytest
 
 from tests.pipeline.project import Project
-from vstory.experiment.presets import built_in_runs
+from vstory.experiment.validation import built_in_runs
 
 pytestmark = pytest.mark.pipeline
 
@@ -19,7 +19,7 @@ QUICK = 4
 SMALL = {
     **{f"sample.{split}_films": n for split, n in (("train", 5), ("val", 1), ("test", 1))},
     **{"sample.sequences_per_film": 8, "analyses.probe": False, "compute.checkpoint_seconds": 1},
-    **{"detect.batch_size": 1, "detect.shortest_edge": 160, "swin.batch_size": 1},
+    **{"detect.batch_size": 1, "detect.shortest_edge": 160, "encoder.batch_size": 1},
     **{"cnn.batch_size": 1, "bert.batch_size": 2, "lstm.train.epochs": 4},
     **{"gpt.layers": 1, "gpt.decoder_dropout": 0.1, "gpt.train.epochs": 2},
 }

@@ -9,7 +9,7 @@ from tests.face_pack import face_pack
 from tests.pipeline.cuts import cut_vist, cut_vwp
 from tests.pipeline.project import Project
 from tests.vision.tiny_cascade import write_tiny_cascade
-from vstory.experiment.presets import built_in_runs
+from vstory.experiment.validation import built_in_runs
 
 pytestmark = pytest.mark.pipeline
 
@@ -39,7 +39,7 @@ def test_vwp_paper(real_data, tmp_path):
             "seeds": [0],
             "detect.model": str(write_tiny_cascade(tmp_path / "cascade.pth")),
             **{"detect.shortest_edge": 128, "detect.longest_edge": 256},
-            "swin.model": write_tiny_swin(tmp_path / "swin"),
+            "encoder.model": write_tiny_swin(tmp_path / "swin"),
             **TINY_GPT,
         }
     )
@@ -89,7 +89,7 @@ def test_vist_paper(real_data, tmp_path):
 
     # The other paper's family trains on this data set too.
     project.set(TINY_GPT | {"runs.seq2seq": built_in_runs()["seq2seq"]})
-    project.set({"swin.model": write_tiny_swin(tmp_path / "swin")})
+    project.set({"encoder.model": write_tiny_swin(tmp_path / "swin")})
     project.run("vstory", "use")
     project.run("dvc", "repro", "generate@seq2seq-0")
     assert {len(s["passages"]) for s in project.lines("results/stories/seq2seq-0.jsonl")} == {5}

@@ -90,7 +90,7 @@ def test_weights_that_cannot_be_had_are_named_up_front(params, tmp_path):
 @pytest.mark.parametrize(
     ("pattern", "replacement", "message"),
     [
-        ("size: 112", "size: 100", r"swin\.size: 100 is no multiple"),
+        ("size: 112", "size: 100", r"encoder\.size: 100 is no multiple"),
         (r"layers: \S+", "layers: 12", r"gpt\.layers: .* has only 6"),
         (
             "swin:\n  model: facebook/dinov2-small",

@@ -8,8 +8,8 @@ import pytest
 from tests.browser import LAPTOP, PHONE, fits_its_width, opened
 from tests.builders import smooth_picture
 from tests.report.project import make_corpus, write_report
-from vstory.corpus.appearances import write_appearances
 from vstory.core import paths
+from vstory.corpus.appearances import write_appearances
 from vstory.experiment import reporting, scoring
 from vstory.metrics.predictions import Entry
 from vstory.report.insights import Insight

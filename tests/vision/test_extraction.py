@@ -93,7 +93,7 @@ def swin(request, tiny_swin):
     if request.param == "random":
         return EncoderSettings(model=tiny_swin)
     try:
-        fetch_config("swin.model", request.param)
+        fetch_config("encoder.model", request.param)
     except InputError:
         pytest.skip(f"{request.param} can't be fetched here")
     return EncoderSettings(model=request.param)
@@ -128,7 +128,7 @@ def test_swin_reads_other_sizes_than_its_own(tiny_swin, cpu, size):
 
 
 def test_a_size_that_would_lose_the_images_edge_is_refused(cpu):
-    with pytest.raises(InputError, match=r"swin\.size: 100 is no multiple .* of 14\.\nUse 112"):
+    with pytest.raises(InputError, match=r"encoder\.size: 100 is no multiple .* of 14\.\nUse 112"):
         PooledEncoder(EncoderSettings(model=ENCODER, size=100), cpu)
 
 

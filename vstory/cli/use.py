@@ -22,7 +22,7 @@ def use(
         str, typer.Option(metavar="RUNS", help="Built-in runs to add, such as cast,vlm.")
     ] = "",
 ) -> None:
-    """Rewrite params.yaml for a preset, and turn on just the stages that its runs need."""
+    """Rewrite params.yaml for a preset, and graph.yaml for the stages that its runs need."""
     from vstory.core import paths
     from vstory.experiment.presets import use_preset
     from vstory.experiment.stale_outputs import clear_stale_outputs

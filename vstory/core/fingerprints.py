@@ -1,14 +1,14 @@
 """Fingerprints of code and of files, by which stages, plans, pins and scratch work are known.
 
 A module's code is all that it imports from vstory and from the user's own modules, without comments
-and docstrings, and the files that those modules list in `FILES`. Nothing is imported to find that.
+and docstrings, and the files that those modules list in `DEPENDS_ON`. Nothing is imported.
 """
 
 import ast
 import json
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
@@ -64,13 +64,22 @@ def _parse(file: Path, source: bytes) -> tuple[ast.Module, list[ast.AST], str]:
         tree = ast.parse(source)
     except SyntaxError as error:
         raise InputError(f"{file}, line {error.lineno}: {error.msg}.", "Mend that line.") from None
-    for node in (nodes := list(ast.walk(tree))):
-        if isinstance(node, ast.Module | ast.ClassDef | ast.FunctionDef | ast.AsyncFunctionDef):
-            node.body = [line for line in node.body if not _is_filler(line)]
-    return tree, nodes, hash_text(ast.unparse(tree))
+    nodes: list[ast.AST] = []
+    return tree, nodes, hash_text(_outline(tree, nodes))
 
 
-def _is_filler(line: ast.stmt) -> bool:
+def _outline(value: object, nodes: list[ast.AST]) -> str:
+    """Like `ast.dump`, but the same under every version of Python. It adds to `nodes`."""
+    if isinstance(value, list):
+        return ",".join(_outline(each, nodes) for each in value if not _is_filler(each))
+    if not isinstance(value, ast.AST):
+        return ascii(value)
+    nodes.append(value)
+    fields = ((k, _outline(v, nodes)) for k, v in ast.iter_fields(value) if v is not None)
+    return f"{type(value).__name__}({' '.join(f'{k}={v}' for k, v in fields if v)})"
+
+
+def _is_filler(line: object) -> bool:
     """A docstring, or what stands in the place of one."""
     is_text = isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant)
     return is_text or isinstance(line, ast.Pass)
@@ -79,11 +88,12 @@ def _is_filler(line: ast.stmt) -> bool:
 def _read_module(name: str, file: Path, source: bytes) -> tuple[str, list[str]]:
     tree, nodes, code = _parse(file, source)
     hashes = [code]
-    for pattern in _constant(file, tree, "FILES") or ():
+    for pattern in _constant(file, tree, "DEPENDS_ON") or ():
         path = file.parent / Path(pattern).expanduser()
         if not (matches := sorted(path.parent.glob(path.name))):
             raise InputError(
-                f"{file}, FILES: there is no {path}.", "Give paths from the module's own folder."
+                f"{file}, DEPENDS_ON: there is no {path}.",
+                "Give paths from the module's own folder.",
             )
         hashes += map(hash_path, matches)
     return hash_text(" ".join(hashes))[:16], list(_imports(name, file, nodes))
@@ -132,7 +142,7 @@ def hash_path(path: Path) -> str:
     """
     if path.is_file() and path.stat().st_size < _SMALL_FILE:
         return hash_file(path)
-    memory = user_cache_path("vstory") / "hashes" / hash_text(str(path.resolve()))[:32]
+    memory = _memory(str(path.resolve()))
     known: dict[str, list[Any]] = {}
     with suppress(OSError, ValueError):
         known = json.loads(memory.read_bytes())
@@ -160,3 +170,18 @@ def files_in(path: Path) -> Iterator[str]:
         for name in files:
             if not name.startswith(".") and Path(folder, name).is_file():
                 yield (here / name).as_posix()
+
+
+def remembered(key: str, work: Callable[[], str]) -> str:
+    """The result of slow `work` that `key` determines, kept in the user's cache folder."""
+    memory = _memory(key)
+    if memory.is_file():
+        return memory.read_text()
+    result = work()
+    with suppress(OSError), locked(memory):
+        write_text(memory, result)
+    return result
+
+
+def _memory(key: str) -> Path:
+    return user_cache_path("vstory") / "hashes" / hash_text(key)[:32]

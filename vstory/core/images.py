@@ -17,6 +17,8 @@ _FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "HEIF", "AVIF", "BMP", "TIFF", "PPM"]
 _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
 _BAD_TAGS = (SyntaxError, ValueError, TypeError, AttributeError, struct.error)
 
+MEGAPIXELS_KEY = "corpus.max_megapixels"
+
 
 class BadImageError(Exception):
     """Says what is wrong with the bytes; the caller knows the file."""
@@ -36,14 +38,14 @@ def _opened(raw: bytes) -> Iterator[Image.Image]:
         raise BadImageError("is cut off or damaged") from error
 
 
-def measure(raw: bytes, max_megapixels: float) -> tuple[int, int]:
+def measure(raw: bytes, max_megapixels: float, setting: str = MEGAPIXELS_KEY) -> tuple[int, int]:
     """The upright width and height, once the whole file has proved readable."""
     with _opened(raw) as image:
         width, height = image.size
         if width * height > max_megapixels * 1e6:
             raise BadImageError(
                 f"has {width * height / 1e6:.0f} megapixels, over the limit of "
-                f"{max_megapixels:g} (corpus.max_megapixels)"
+                f"{max_megapixels:g} ({setting})"
             )
         if image.format == "JPEG":
             image.draft(None, (1, 1))  # still reads every byte, at a fraction of the cost

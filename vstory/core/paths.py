@@ -3,6 +3,8 @@
 from pathlib import Path
 
 PARAMS = Path("params.yaml")
+GRAPH = Path("graph.yaml")
+FINGERPRINTS = Path("data/fingerprints")
 CORPUS = Path("data/corpus")
 BOXES = Path("data/detect.h5")
 GIVEN = Path("data/given.jsonl")
@@ -21,6 +23,14 @@ PAGE = RESULTS / "report.html"
 
 def store(name: str) -> Path:
     return Path(f"data/features/{name}.h5")
+
+
+def fingerprint(stage: str) -> Path:
+    return FINGERPRINTS / f"{stage}.json"
+
+
+def test_plan(run: str) -> Path:
+    return Path(f"data/plans/{run}.test.json")
 
 
 def plan(run: str) -> Path:

@@ -29,7 +29,6 @@ class FolderIndex:
         if not root.is_dir():
             raise InputError(f"{root}: no such folder.", "Give the folder that holds the data set.")
         self.root = root
-        self.links: list[str] = []
         self._images: dict[str, list[str]] = defaultdict(list)
         self._others: list[Path] = []
         self._walk(root, "", {root.resolve()})
@@ -41,8 +40,6 @@ class FolderIndex:
             stem, dot, suffix = _key(entry.name).rpartition(".")
             if entry.is_dir():
                 inner = folder / entry.name
-                if entry.is_symlink():
-                    self.links.append(prefix + entry.name)
                 if inner.resolve() not in above:
                     self._walk(inner, f"{prefix}{entry.name}/", above | {inner.resolve()})
             elif dot + suffix in IMAGE_SUFFIXES:

@@ -12,7 +12,7 @@ from vstory.corpus import appearances
 from vstory.corpus.examples import gather
 from vstory.corpus.folder import FolderReader
 from vstory.corpus.folder_index import FolderIndex
-from vstory.corpus.listing import Listing, Problem
+from vstory.corpus.listing import Listing
 from vstory.corpus.reader import Reader
 from vstory.corpus.vist import VistReader
 from vstory.corpus.vwp import VwpReader
@@ -79,6 +79,4 @@ def read_listing(
     labels = [path for path in index.documents(".json") if path.name.lower() == appearances.FILE]
     if labels:
         appearances.add_appearances(listing, min(labels, key=lambda path: len(path.parts)))
-    message = "is a link to a folder, and DVC misses changes behind it"
-    listing.problems += [Problem("warning", str(root / link), message) for link in index.links]
     return name, listing

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from tqdm import tqdm
 
-from vstory.core.images import BadImageError, measure
+from vstory.core.images import MEGAPIXELS_KEY, BadImageError, measure
 from vstory.corpus.listing import ImageFile, Listing, Problem
 from vstory.corpus.records import Character, Image, Sequence
 from vstory.corpus.settings import CorpusSettings
@@ -86,13 +86,15 @@ def _with_readable_portraits(
     ]
 
 
-def open_image(root: Path, image: str, file: ImageFile, max_megapixels: float) -> Image | str:
+def open_image(
+    root: Path, image: str, file: ImageFile, max_megapixels: float, setting: str = MEGAPIXELS_KEY
+) -> Image | str:
     """The image's record, or what is wrong with it."""
     if not file.found:
         return "is missing"
     try:
         raw = (root / file.path).read_bytes()
-        width, height = measure(raw, max_megapixels)
+        width, height = measure(raw, max_megapixels, setting)
     except OSError as error:
         return f"can't be read ({error.strerror})"
     except BadImageError as error:

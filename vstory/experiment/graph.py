@@ -1,13 +1,30 @@
-"""Which optional stages are needed: the `stores` and `stages` sections of params.yaml."""
+"""Which optional stages the settings need. dvc.yaml reads them from graph.yaml."""
 
-from dataclasses import dataclass
+import io
+import logging
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Literal
+from typing import Any
 
+from ruamel.yaml import YAML
+
+from vstory.core import paths
+from vstory.core.errors import InputError, listed
+from vstory.core.files import write_text
+from vstory.core.params import Params
 from vstory.core.settings import Settings
 from vstory.corpus.settings import SAMPLE_DIR, CorpusSettings
-from vstory.models.settings import TEXT_STORES, DecodeSettings, Run
-from vstory.vision.settings import DetectSettings, FaceSettings, TrackSettings
+from vstory.corpus.stored import IMAGES
+from vstory.experiment.entry import read_graph
+from vstory.features.table import store_path, store_table, with_inputs
+from vstory.models.settings import DecodeSettings, Run
+from vstory.vision.settings import FaceSettings
+
+log = logging.getLogger(__name__)
+
+_HEADING = (
+    "# Written by `vstory use` from params.yaml: the optional stages that are on. Commit it.\n"
+)
 
 
 class AnalysisSettings(Settings):
@@ -16,99 +33,68 @@ class AnalysisSettings(Settings):
     track: bool = False  # track the cast even if no run needs it, for cm_tracked
 
 
-class Input(Settings):
-    """The one file among a stage's deps that differs by its settings."""
-
-    after: str
-
-
-class StoreWiring(Input):
-    section: str
+def probed_stores(params: Params) -> list[str]:
+    has_embeddings = params.read("faces", FaceSettings).backend != "given"
+    return ["regions", *["insightface"] * has_embeddings]
 
 
-class Stages(Settings):
-    """DVC runs a stage once per item, so an empty list turns it off."""
-
-    draw: list[Literal["sample"]]
-    boxes: list[Literal["given"]]
-    detect: dict[str, Input]
-    faces: dict[str, Input]
-    track: dict[str, Input]
-    tracks: Input  # what the stages that may read the tracks depend on
-    oracle: list[Literal["labels"]]
-    embed_text: list[Literal["bert"]]
-    probe: dict[str, Input]
-    analyse: list[str]
+def needed_stores(params: Params, also: Iterable[str] = ()) -> list[str]:
+    runs, analyses = params.read("runs", dict[str, Run]), params.read("analyses", AnalysisSettings)
+    decode = params.read("decode", DecodeSettings)
+    read = [*also, *(store for run in runs.values() for store in run.stores)]
+    read += probed_stores(params) if analyses.probe else []
+    read += ["tracks"] * (analyses.track or any(r.reads_tracks(decode) for r in runs.values()))
+    return with_inputs(store_table(params), read)
 
 
-_IMAGES, _BOXES, _FACES = "data/corpus/images.jsonl", "data/detect.h5", "data/faces.h5"
-GIVEN = Input(after="data/given.jsonl")
-_TRACKS = Input(after="data/tracks/appearances.json")
+def derive_graph(params: Params, also: Iterable[str] = ()) -> dict[str, Any]:
+    """DVC runs a stage once per item, so one with none is off. `after` is an item's own dep."""
+    table, images = store_table(params), (paths.CORPUS / IMAGES).as_posix()
+    is_drawn = params.read("corpus", CorpusSettings).dir == SAMPLE_DIR
+    graph: dict[str, Any] = {
+        "draw": ["sample"] * is_drawn,
+        "data_set": SAMPLE_DIR if is_drawn else paths.fingerprint("prepare").as_posix(),
+        **{kind.stage.partition("@")[0]: {} for kind in table.values()},
+    }
+    for kind in (table[name] for name in needed_stores(params, also)):
+        group, _, item = kind.stage.partition("@")
+        after = store_path(table, kind.inputs[-1]).as_posix() if kind.inputs else images
+        graph[group].setdefault(item, {"after": after})
+    analyses, runs = params.read("analyses", AnalysisSettings), params.read("runs", dict[str, Run])
+    probed = {"after": paths.store(probed_stores(params)[-1]).as_posix()}
+    lstms = (name for name, run in runs.items() if run.storyteller.startswith("vstory.models.lstm"))
+    return graph | {
+        "tracks": paths.TRACKS.as_posix() if graph["track"] else images,
+        "probe": {"characters": probed} if analyses.probe else {},
+        "analyse": sorted(lstms) if analyses.lstm else [],
+    }
 
-STORES = {
-    "global": StoreWiring(after=_IMAGES, section="swin"),
-    "obj": StoreWiring(after=_BOXES, section="swin"),
-    "body": StoreWiring(after=_BOXES, section="swin"),
-    "regions": StoreWiring(after=_FACES, section="swin"),
-    "insightface": StoreWiring(after=_FACES, section="faces"),
-    "grid": StoreWiring(after=_IMAGES, section="cnn"),
-}
+
+def stores_in(graph: dict[str, Any], params: Params) -> list[str]:
+    """The stores that the graph's stages fill."""
+    stages = {name: kind.stage.partition("@") for name, kind in store_table(params).items()}
+    return [name for name, (group, _, item) in stages.items() if item in graph.get(group, ())]
 
 
-@dataclass(frozen=True)
-class Needs:
-    """The settings that decide which stages run."""
+def write_graph(project: Path, params: Params) -> None:
+    text, yaml = io.StringIO(), YAML()
+    yaml.default_flow_style = None
+    yaml.dump({"graph": derive_graph(params)}, text)
+    write_text(project / paths.GRAPH, _HEADING + text.getvalue())
 
-    runs: dict[str, Run]
-    analyses: AnalysisSettings
-    corpus: CorpusSettings
-    detect: DetectSettings
-    faces: FaceSettings
-    track: TrackSettings
-    decode: DecodeSettings
 
-    def tracks(self) -> bool:
-        is_read = any(run.reads_tracks(self.decode) for run in self.runs.values())
-        return is_read or self.analyses.track
-
-    def _read(self) -> set[str]:
-        read: set[str] = {store for run in self.runs.values() for store in run.stores}
-        if self.analyses.probe:
-            read |= {"regions"} if self.faces.backend == "given" else {"regions", "insightface"}
-        return read
-
-    def stores(self) -> dict[str, StoreWiring]:
-        return {name: wiring for name, wiring in STORES.items() if name in self._read()}
-
-    def stages(self, stores: dict[str, StoreWiring]) -> Stages:
-        people = Input(after=_FACES if self.track.faces else _BOXES)
-        track = {"people": people} if self.tracks() else {}
-        inputs = {each.after for each in (*stores.values(), *track.values())}
-        find_faces = GIVEN if self.faces.backend == "given" else Input(after=_IMAGES)
-        detect = {"objects": self._detector_input()} if inputs & {_BOXES, _FACES} else {}
-        faces = {"persons": find_faces} if _FACES in inputs else {}
-        probed = "insightface" if "insightface" in stores else "regions"
-        probe = {"characters": Input(after=f"data/features/{probed}.h5")}
-        lstm = [name for name, run in self.runs.items() if run.family == "lstm"]
-        return Stages(
-            draw=["sample"] if self.corpus.dir == SAMPLE_DIR else [],
-            boxes=["given"] if GIVEN in (detect | faces).values() else [],
-            detect=detect,
-            faces=faces,
-            track=track,
-            tracks=_TRACKS if track else Input(after=_IMAGES),
-            oracle=["labels"] if "oracle" in self._read() else [],
-            embed_text=["bert"] if self._read() & set(TEXT_STORES) else [],
-            probe=probe if self.analyses.probe else {},
-            analyse=[
-                name for name in sorted(lstm) if self.analyses.lstm and self._is_built_in(name)
-            ],
+def require_current_graph(params: Params) -> dict[str, Any]:
+    """Stop if DVC has read a graph that can't give what the settings ask. Spare stores may stay."""
+    graph, wanted = read_graph(), derive_graph(params)
+    differing = [name for name in wanted if graph.get(name) != wanted[name]]
+    if graph != derive_graph(params, stores_in(graph, params)):
+        write_graph(Path(), params)
+        raise InputError(
+            f"params.yaml: now needs other stages ({listed(differing)}), and DVC can't change "
+            f"them while it runs. {paths.GRAPH} has been brought up to date.",
+            "Run the same command again. For a queued experiment, first make the change in "
+            "params.yaml and run `vstory use`.",
         )
-
-    def _detector_input(self) -> Input:
-        if self.detect.backend == "mmdet" and self.detect.config:
-            return Input(after=str(Path(self.detect.config).expanduser()))
-        return GIVEN if self.detect.backend == "given" else Input(after=_IMAGES)
-
-    def _is_built_in(self, run: str) -> bool:
-        return self.runs[run].storyteller.startswith("vstory.")
+    if differing:
+        log.warning("No run needs all of %s. `vstory use` turns the rest off.", listed(differing))
+    return graph

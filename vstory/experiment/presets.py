@@ -8,20 +8,19 @@ from typing import Any
 from ruamel.yaml import YAML
 
 from vstory.core.errors import InputError, listed, suggest
-from vstory.core.params import Params, parse_yaml
+from vstory.core.params import Params, merged, parse_yaml
 from vstory.corpus.folder_index import FolderIndex
 from vstory.corpus.formats import read_listing, reader_class, recognise
 from vstory.corpus.records import SPLITS, Split
 from vstory.corpus.settings import SAMPLE_DIR, CorpusSettings
-from vstory.experiment.validation import SECTIONS, read_needs, validate
+from vstory.experiment.graph import write_graph
+from vstory.experiment.validation import SECTIONS, built_in_runs, validate
 from vstory.experiment.yaml_editing import rewrite
 from vstory.features.labels import lacking_labels
-from vstory.models.settings import Run
 
 log = logging.getLogger(__name__)
 
 _PRESETS = Path(__file__).with_name("presets.yaml")
-_RUNS = Path(__file__).with_name("runs.yaml")
 _OF_THE_MACHINE = ("runtime", "compute")  # no preset's business
 
 
@@ -52,20 +51,18 @@ def use_preset(
     if preset is not None and values["corpus"]["dir"] != SAMPLE_DIR:
         _leave_out_what_needs_labels(values)
         _keep_the_users_splits(values)
-    needs = read_needs(Params(values))
-    values["stores"] = {name: store.model_dump() for name, store in needs.stores().items()}
-    values["stages"] = needs.stages(needs.stores()).model_dump()
+    for derived in ("stores", "stages"):  # of released files
+        values.pop(derived, None)
     params = Params(values)
     validate(params)
     if dropped := [str(run) for run in current.get("runs") or {} if run not in values["runs"]]:
         log.warning("The preset has no run %s, so %s no longer does.", listed(dropped), path)
+    if "swin" in current:  # a released file keeps its name for the section
+        values["swin"] = params.read("encoder", dict[str, Any])
+        del values["encoder"]
     rewrite(path, values)
+    write_graph(path.parent, params)
     return params
-
-
-def built_in_runs() -> dict[str, Any]:
-    runs = parse_yaml(_RUNS, YAML(typ="safe", pure=True))
-    return {name: Run(**run).model_dump() for name, run in runs.items()}
 
 
 def _leave_out_what_needs_labels(values: dict[str, Any]) -> None:
@@ -102,7 +99,8 @@ def _keep_the_users_splits(values: dict[str, Any]) -> None:
 
 
 def _defaults() -> dict[str, Any]:
-    return {section: kind().model_dump(mode="json") for section, kind in SECTIONS.items()}
+    sections = {section: kind().model_dump(mode="json") for section, kind in SECTIONS.items()}
+    return sections | {"features": {}}
 
 
 def _preset_values(name: str, current: dict[str, Any], data: Path | None) -> dict[str, Any]:
@@ -110,7 +108,7 @@ def _preset_values(name: str, current: dict[str, Any], data: Path | None) -> dic
     if name not in presets:
         raise InputError(f"there is no preset '{name}'.", suggest(name, presets))
     defaults = _defaults()
-    values = _merged(defaults, presets[name])
+    values = merged(defaults, presets[name])
     runs = built_in_runs()
     values["runs"] = {run: runs[run] for run in presets[name]["runs"]}
     values |= {section: current.get(section, defaults[section]) for section in _OF_THE_MACHINE}
@@ -126,10 +124,3 @@ def _preset_values(name: str, current: dict[str, Any], data: Path | None) -> dic
             raise InputError(f"the preset {name} needs a data set.", "Add --data DIR.")
         values["corpus"]["dir"] = corpus["dir"]
     return values
-
-
-def _merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    return base | {
-        key: _merged(base.get(key, {}), value) if isinstance(value, dict) else value
-        for key, value in changes.items()
-    }

@@ -9,7 +9,7 @@ sample: &small
   detect: {shortest_edge: 240, longest_edge: 640, top_k: 4, min_score: 0.9}
   faces: {backend: given}
   track: {faces: false}
-  swin: {model: facebook/dinov2-small, size: 112, batch_size: 16}
+  encoder: {model: facebook/dinov2-small, size: 112, batch_size: 16}
   cnn: {model: timm/resnet18.a1_in1k}
   bert: {model: distilbert/distilbert-base-uncased}
   gpt: &gpt
@@ -90,7 +90,7 @@ vwp-paper:
     backend: mmdet
     model: https://github.com/SwinTransformer/storage/releases/download/v1.0.2/cascade_mask_rcnn_swin_base_patch4_window7.pth
     min_score: 0.05
-  swin: {batch_size: 32}
+  encoder: {batch_size: 32}
   gpt: {context: image}
   vcl: {pool: max}
   score: {group: source}

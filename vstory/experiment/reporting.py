@@ -1,12 +1,14 @@
 """Collecting what the stages made for the report page."""
 
 import logging
+import subprocess
 from collections.abc import Collection, Mapping
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from vstory.core import paths
+from vstory.core.reading import read_json
 from vstory.corpus.records import Sequence
 from vstory.corpus.stored import Corpus
 from vstory.corpus.tracks import read_tracks
@@ -72,6 +74,21 @@ def write_report_page(
     )
     write_page(paths.PAGE, report)
     log.info("Open %s to read the stories beside their pictures.", paths.PAGE)
+
+
+def settings_of(run: str, decode: dict[str, Any]) -> dict[str, Any]:
+    """A run's settings as it was trained, nested as in params.yaml."""
+    recipe = read_json(paths.plan(run))["recipe"]
+    own = recipe["run"]
+    if "predictions" in own:
+        return {"predictions": own["predictions"]}
+    sections = {own["family"]: recipe["family"], own["objective"]: recipe["objective"]}
+    return own | sections | {"decode": decode}
+
+
+def current_commit() -> str | None:
+    done = subprocess.run(["git", "rev-parse", "--short", "HEAD"], capture_output=True, text=True)
+    return None if done.returncode else done.stdout.strip()
 
 
 def _scored_stories(

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from vstory.core.files import remove
 from vstory.core.params import Params, parse_yaml
-from vstory.experiment.graph import Stages
+from vstory.experiment.entry import read_graph
 
 log = logging.getLogger(__name__)
 
@@ -40,12 +40,11 @@ def clear_stale_outputs(params: Params) -> None:
                 log.warning("Kept %s: no stage makes it now, but it is not in DVC's cache.", path)
 
 
-def _active_items(params: Params) -> dict[str, list[str]]:
+def _active_items(params: Params) -> dict[str, Any]:
     runs = list(params.read("runs", dict[str, Any]))
     trainings = [f"{run}-{seed}" for run in runs for seed in params.read("seeds", list[int])]
     return {
-        **params.read("stages", Stages).model_dump(),
-        "encode": list(params.read("stores", dict[str, Any])),
+        **read_graph(),
         "plan": runs,
         **dict.fromkeys(_PER_SEED, trainings),
     }

@@ -7,14 +7,13 @@ from typing import Any
 from accelerate.utils import set_seed
 
 from vstory.core import paths
-from vstory.core.files import hash_text, locked, remove
-from vstory.core.fingerprints import code_version
+from vstory.core.files import hash_text, locked, remove, write_text
+from vstory.core.fingerprints import code_fingerprint
 from vstory.core.settings import ComputeSettings
 from vstory.corpus.stored import Corpus
 from vstory.experiment.plans import Plan
 from vstory.models.bundle import save_bundle
 from vstory.models.data import Features, examples
-from vstory.models.settings import Schedule
 from vstory.models.storyteller import storyteller_class
 from vstory.runtime.hardware import Hardware
 from vstory.runtime.pretrained import fingerprint
@@ -32,6 +31,11 @@ def train_run(
     run: str, seed: int, hardware: Hardware, compute: ComputeSettings, noted: dict[str, Any]
 ) -> None:
     plan, corpus = Plan.read(paths.plan(run)), Corpus.read(paths.CORPUS)
+    if plan.recipe.run.predictions:  # DVC wants the outputs all the same
+        write_text(paths.bundle(run, seed) / "README", "This run is a file of stories.\n")
+        write_curves(paths.curves(run, seed), [])
+        write_curves(paths.steps(run, seed), [])
+        return
     features, kind = Features(plan.open_stores()), storyteller_class(plan.recipe.run.storyteller)
     style = _text_style(
         run, corpus, bool(plan.recipe.run.slots) and plan.recipe.run.family != "vlm"
@@ -40,7 +44,7 @@ def train_run(
     set_seed(seed)
     model = kind.create(plan.recipe, features, training)
     scratch = paths.checkpoints(run, seed)
-    code = code_version(loop.__name__)
+    code = code_fingerprint(loop.__name__)
     shaping = f"{plan.model_dump_json()} {fingerprint(model)} {hardware.precision} {code}"
     checkpoints = Checkpoints(scratch, hash_text(shaping)[:16], compute.checkpoint_seconds)
     with as_one_of_many() as is_main, locked(scratch if is_main else None):
@@ -48,7 +52,7 @@ def train_run(
             clear_finished_checkpoints(but=scratch)
         history = History()
         if model.phases():
-            schedule = Schedule(**plan.recipe.family["train"])
+            schedule = plan.recipe.schedule(run)
             trainer = loop.Trainer(model, features, schedule, hardware, seed, compute, checkpoints)
             history = trainer.fit(training, kind.targets(features, examples(corpus, "val", style)))
         if is_main:

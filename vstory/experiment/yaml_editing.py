@@ -11,7 +11,7 @@ from ruamel.yaml.tokens import CommentToken
 from vstory.core.files import write_text
 from vstory.core.params import parse_yaml
 
-_ORDERED = ("runs", "stores")  # as the tables and the stages then are
+_ORDERED = ("runs",)  # as the tables then are
 
 
 def rewrite(path: Path, values: dict[str, Any]) -> None:

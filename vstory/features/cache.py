@@ -1,124 +1,94 @@
-"""The stages' own code over one album, into scratch stores: so `tell` sees what they see."""
+"""The feature stores of some images, and the models that fill them."""
 
-import json
-from collections.abc import Iterable
+from collections.abc import Callable
 from functools import cached_property
+from importlib import import_module
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, TypeVar
 
-from pydantic import BaseModel
-
-from vstory.core.settings import RuntimeSettings
-from vstory.corpus.records import Sequence
-from vstory.corpus.tracks import with_tracks
-from vstory.features import encoding
-from vstory.features.character_ids import store_cast, store_oracle
-from vstory.features.detection import load_detector, store_detections, store_given_persons
-from vstory.features.face_finding import store_faces
-from vstory.features.given import gather_boxes
-from vstory.features.tracking import TrackerInputs, track_sequences
-from vstory.inference.image_sequence import ROOT, ImageSequence
+from vstory.core import paths
+from vstory.core.params import Params
+from vstory.core.settings import ComputeSettings, RuntimeSettings
+from vstory.corpus.records import Image, Sequence, read_records
+from vstory.corpus.stored import IMAGES, SEQUENCES
+from vstory.corpus.tracks import read_tracks
+from vstory.features.table import store_path, store_table
+from vstory.runtime.extraction import DIRECT, Extractor
 from vstory.runtime.hardware import Hardware, choose_hardware
-from vstory.runtime.hub import fetch_config
-from vstory.store.layout import Provenance
 from vstory.store.reader import Store
-from vstory.vision.encoders import GridEncoder, PooledEncoder
-from vstory.vision.faces import InsightFaceModel
-from vstory.vision.settings import (
-    CnnSettings,
-    DetectSettings,
-    EncoderSettings,
-    FaceSettings,
-    TrackSettings,
-)
 
-
-class Preprocessing(BaseModel):
-    """The sections of params.yaml that turn images into features."""
-
-    runtime: RuntimeSettings = RuntimeSettings()
-    detect: DetectSettings = DetectSettings(shortest_edge=480, top_k=100, min_score=0.8)
-    faces: FaceSettings = FaceSettings()
-    swin: EncoderSettings = EncoderSettings()
-    cnn: CnnSettings = CnnSettings()
-    track: TrackSettings = TrackSettings()
-
-    @classmethod
-    def of(cls, features: Iterable[Provenance], noted: dict[str, Any]) -> Self:
-        """A bundle's: as its features were made, and the rest as its project had them."""
-        sections = {k: v for each in features for k, v in json.loads(each.settings).items()}
-        return cls.model_validate_json(json.dumps(noted | sections))
-
-    def here(self, device: str, faces: bool | None) -> Self:
-        """For this machine, which may lack the mixed precision that the features were made in."""
-        precision = "fp32" if self.runtime.precision == "fp32" else "auto"
-        runtime = RuntimeSettings.model_validate({"device": device, "precision": precision})
-        track = self.track if faces is None else self.track.model_copy(update={"faces": faces})
-        return self.model_copy(update={"runtime": runtime, "track": track})
+T = TypeVar("T")
 
 
 class FeatureCache:
-    def __init__(self, album: ImageSequence, settings: Preprocessing, scratch: Path) -> None:
-        self._album, self._settings, self._scratch = album, settings, scratch
+    """A project's stores. DVC has made a store's inputs before it asks for that store."""
+
+    def __init__(self, params: Params) -> None:
+        self.params, self.table = params, store_table(params)
+        self._models: dict[tuple[Any, ...], Any] = {}
+
+    @cached_property
+    def root(self) -> Path:
+        return Path(self.params.read("corpus.dir", str))
+
+    @cached_property
+    def images(self) -> list[Image]:
+        return read_records(paths.CORPUS / IMAGES, Image)
+
+    @cached_property
+    def sequences(self) -> list[Sequence]:
+        return read_records(paths.CORPUS / SEQUENCES, Sequence)
+
+    @cached_property
+    def tracked(self) -> list[Sequence]:
+        """The sequences, with the tracker's word on who is who."""
+        return list(read_tracks(self.source("tracks"), self.sequences).values())
 
     @cached_property
     def hardware(self) -> Hardware:
-        return choose_hardware(self._settings.runtime)
+        return choose_hardware(self.params.read("runtime", RuntimeSettings))
 
-    @cached_property
-    def tracked(self) -> Sequence:
-        """The album's sequence with who is who: the user's own word, or else the tracker's."""
-        sequence = self._album.sequence
-        if sequence.appearances is not None:
-            return sequence
-        people = track_sequences(self._album.images, [sequence], self.sightings())[sequence.id]
-        return with_tracks(sequence, people)
+    def model(self, load: Callable[..., T], *arguments: Any) -> T:
+        """`load(*arguments)`, once for all the stores that use it."""
+        if (key := (load, repr(arguments))) not in self._models:
+            self._models[key] = load(*arguments)
+        return self._models[key]
 
-    def sightings(self) -> TrackerInputs:
-        settings = self._settings.track
-        fetch_config("track.model", settings.model)
-        faces = (self._faces, self._face_model) if settings.faces else None
-        return TrackerInputs(ROOT, settings, self.hardware, self._boxes, faces)
+    def extractor(self, device: object, precision: str = "fp32") -> Extractor:
+        engine = self.params.read("compute", ComputeSettings).engine
+        return Extractor(paths.SCRATCH, engine, str(device), precision)
+
+    def fill(self, name: str) -> None:
+        module, _, function = self.table[name].fill.partition(":")
+        getattr(import_module(f"{__package__}.{module}"), function)(self, self.path(name))
+
+    def path(self, name: str) -> Path:
+        return store_path(self.table, name)
+
+    def source(self, name: str) -> Path:
+        """The path of a store that is about to be read."""
+        return self.path(name)
 
     def store(self, name: str) -> Store:
-        target, images, swin = self._scratch / f"{name}.h5", self._album.images, self._settings.swin
-        if name == "grid":
-            cnn = self._settings.cnn
-            encoding.store_images(target, ROOT, images, GridEncoder(cnn, self.hardware), cnn)
-        elif name == "global":
-            encoding.store_images(target, ROOT, images, self._encoder, swin)
-        elif name == "insightface":
-            encoding.store_face_embeddings(target, images, self._faces)
-        elif name == "oracle":
-            store_oracle(target, images, [self.tracked])
-        elif name == "cast":
-            store_cast(target, images, [self.tracked], self._boxes)
-        else:
-            store = {"obj": encoding.store_crops, "body": encoding.store_bodies}[name]
-            store(target, ROOT, images, self._boxes, self._encoder, swin)
-        return Store(target)
+        return Store(self.source(name))
 
-    @cached_property
-    def _encoder(self) -> PooledEncoder:
-        return PooledEncoder(self._settings.swin, self.hardware)
 
-    @cached_property
-    def _face_model(self) -> InsightFaceModel:
-        return InsightFaceModel(self._settings.faces, self._settings.runtime.device)
+class ScratchFeatures(FeatureCache):
+    """One new sequence's stores, each filled in a scratch folder when it is first read."""
 
-    @cached_property
-    def _boxes(self) -> Store:
-        target, images, settings = self._scratch / "boxes.h5", self._album.images, self._settings
-        if settings.detect.backend == "given":
-            given = {g.hash: g.persons for g in gather_boxes(images, [self._album.sequence])}
-            store_given_persons(target, images, given, settings.detect.top_k)
-        else:
-            detector = load_detector(settings.detect, self.hardware)
-            store_detections(target, ROOT, images, detector, settings.detect)
-        return Store(target)
+    def __init__(self, params: Params, images: list[Image], sequence: Sequence, folder: Path):
+        super().__init__(params)
+        self.root, self.images, self.sequences, self._folder = Path(), images, [sequence], folder
+        if sequence.appearances is not None:  # the user's own word
+            self.tracked = [sequence]
 
-    @cached_property
-    def _faces(self) -> Store:
-        target, model = self._scratch / "faces.h5", self._face_model
-        store_faces(target, ROOT, self._album.images, self._boxes, model)
-        return Store(target)
+    def extractor(self, device: object, precision: str = "fp32") -> Extractor:
+        return DIRECT
+
+    def path(self, name: str) -> Path:
+        return self._folder / super().path(name).name
+
+    def source(self, name: str) -> Path:
+        if not self.path(name).exists():
+            self.fill(name)
+        return self.path(name)

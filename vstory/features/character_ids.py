@@ -11,6 +11,7 @@ from vstory.core.boxes import Box
 from vstory.core.errors import SettingError
 from vstory.corpus.cast import SLOTS, casts_by_images
 from vstory.corpus.records import Image, Sequence
+from vstory.features.cache import FeatureCache
 from vstory.features.labels import lacking_labels
 from vstory.features.persons import read_persons
 from vstory.store.keys import sequence_keys
@@ -18,6 +19,7 @@ from vstory.store.layout import Provenance
 from vstory.store.reader import Store
 from vstory.store.writer import write_store
 from vstory.vision.assignment import match_boxes
+from vstory.vision.settings import FaceSettings, TrackSettings
 
 log = logging.getLogger(__name__)
 
@@ -34,7 +36,7 @@ def store_oracle(target: Path, images: list[Image], sequences: list[Sequence]) -
         )
     if unlabelled := sum(sequence.appearances is None for sequence in sequences):
         log.warning(
-            "%d of %d sequences have no labels. The oracle is told of nobody in them.",
+            "%d of %d sequences have no labels. The oracle sees nobody in them.",
             *(unlabelled, len(sequences)),
         )
     slots = {key: list(shown) for key, _, shown in _places(images, sequences)}
@@ -94,3 +96,13 @@ def _write(
     values = np.eye(SLOTS)[[slot for rows in slots.values() for slot in rows]]
     counts = {key: len(rows) for key, rows in slots.items()}
     write_store(target, provenance, counts, SLOTS, [values], columns)
+
+
+def fill_oracle(cache: FeatureCache, target: Path) -> None:
+    store_oracle(target, cache.images, cache.sequences)
+
+
+def fill_cast(cache: FeatureCache, target: Path) -> None:
+    track = cache.params.read("track", TrackSettings)
+    faces = {"faces": cache.params.read("faces", FaceSettings)} if track.faces else {}
+    store_cast(target, cache.images, cache.tracked, cache.store("detect"), track=track, **faces)

@@ -13,7 +13,8 @@ from vstory.core.boxes import Box
 from vstory.core.files import hash_text
 from vstory.corpus.image_files import distinct, load_image
 from vstory.corpus.records import Image
-from vstory.features.given import GIVEN
+from vstory.features.cache import FeatureCache
+from vstory.features.given import GIVEN, read_given
 from vstory.runtime.extraction import DIRECT, Extractor
 from vstory.runtime.hardware import Hardware
 from vstory.runtime.jobs import Item, Job, Result, Shard
@@ -111,3 +112,14 @@ def _report(target: Path, keys: list[str], dropped: int) -> None:
         "Kept %d boxes. Dropped %d new ones with no area. %d of %d images have none.",
         *(sum(counts), dropped, counts.count(0), len(counts)),
     )
+
+
+def fill(cache: FeatureCache, target: Path) -> None:
+    settings = cache.params.read("detect", DetectSettings)
+    if settings.backend == "given":
+        given = read_given(cache.source("given"), "persons")
+        store_given_persons(target, cache.images, given, settings.top_k)
+    else:
+        extractor = cache.extractor(cache.hardware.device, cache.hardware.precision)
+        detector = load_detector(settings, cache.hardware)
+        store_detections(target, cache.root, cache.images, detector, settings, extractor)

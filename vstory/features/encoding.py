@@ -12,13 +12,14 @@ from vstory.core.boxes import Box
 from vstory.core.errors import SettingError
 from vstory.corpus.image_files import distinct, load_image
 from vstory.corpus.records import Image
+from vstory.features.cache import FeatureCache
 from vstory.features.persons import origin_of, read_persons
 from vstory.runtime.extraction import DIRECT, Extractor
 from vstory.runtime.jobs import Item, Job, Result, Shard, hash_inputs
 from vstory.store.layout import VALUES, Provenance
 from vstory.store.reader import Store
 from vstory.store.writer import write_store
-from vstory.vision.encoders import Encoder
+from vstory.vision.encoders import Encoder, GridEncoder, load_encoder
 from vstory.vision.regions import REGIONS, regions_of
 from vstory.vision.settings import CnnSettings, EncoderSettings
 
@@ -189,7 +190,6 @@ def _distinct(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _provenance(
     target: Path, encoder: Encoder, settings: _Settings, source: Store | None = None
 ) -> Provenance:
-    section = "cnn" if isinstance(settings, CnnSettings) else "swin"
     return Provenance(
         kind=target.stem,
         model=settings.model,
@@ -197,5 +197,35 @@ def _provenance(
         layer=encoder.layer,
         preprocessing=encoder.preprocessing + (origin_of(source) if source else ""),
     ).with_settings(
-        source.provenance if source else None, runtime=encoder.runtime, **{section: settings}
+        source.provenance if source else None,
+        runtime=encoder.runtime,
+        **{encoder.section: settings},
     )
+
+
+def _encoder(cache: FeatureCache, target: Path) -> tuple[Encoder, EncoderSettings, Extractor]:
+    (section,), hardware = cache.table[target.stem].sections, cache.hardware
+    settings = cache.params.read(section, EncoderSettings)
+    encoder = cache.model(load_encoder, settings, hardware, section)
+    return encoder, settings, cache.extractor(hardware.device, hardware.precision)
+
+
+def fill_pooled(cache: FeatureCache, target: Path) -> None:
+    store_images(target, cache.root, cache.images, *_encoder(cache, target))
+
+
+def fill_crops(cache: FeatureCache, target: Path) -> None:
+    store = {"obj": store_crops, "body": store_bodies, "regions": store_regions}[target.stem]
+    boxes = cache.store(cache.table[target.stem].inputs[0])
+    store(target, cache.root, cache.images, boxes, *_encoder(cache, target))
+
+
+def fill_face_embeddings(cache: FeatureCache, target: Path) -> None:
+    store_face_embeddings(target, cache.images, cache.store("faces"))
+
+
+def fill_grid(cache: FeatureCache, target: Path) -> None:
+    settings, hardware = cache.params.read("cnn", CnnSettings), cache.hardware
+    extractor = cache.extractor(hardware.device, hardware.precision)
+    encoder = GridEncoder(settings, hardware)
+    store_images(target, cache.root, cache.images, encoder, settings, extractor)

@@ -13,9 +13,11 @@ import numpy as np
 import PIL.Image
 
 from vstory.core.boxes import Box
+from vstory.core.settings import RuntimeSettings
 from vstory.corpus.image_files import distinct, load_image
 from vstory.corpus.records import Image
-from vstory.features.given import GIVEN
+from vstory.features.cache import FeatureCache
+from vstory.features.given import GIVEN, read_given
 from vstory.features.persons import origin_of, read_persons
 from vstory.runtime.extraction import DIRECT, Extractor
 from vstory.runtime.jobs import Item, Job, Result, Shard, hash_inputs
@@ -24,7 +26,8 @@ from vstory.store.reader import Store
 from vstory.store.shards import Rows
 from vstory.store.writer import write_store
 from vstory.vision.assignment import assign_faces
-from vstory.vision.faces import Face, FaceModel
+from vstory.vision.faces import Face, FaceModel, InsightFaceModel
+from vstory.vision.settings import FaceSettings
 
 log = logging.getLogger(__name__)
 
@@ -121,3 +124,18 @@ def _report(target: Path, items: list[Item], dropped: int) -> None:
         "%d of %d persons have a face. Dropped %d new faces that fit no person.",
         *(len(lacks) - lacks.sum(), len(lacks), dropped),
     )
+
+
+def face_model(cache: FeatureCache) -> InsightFaceModel:
+    device = cache.params.read("runtime", RuntimeSettings).device
+    return cache.model(InsightFaceModel, cache.params.read("faces", FaceSettings), device)
+
+
+def fill(cache: FeatureCache, target: Path) -> None:
+    if cache.params.read("faces", FaceSettings).backend == "given":
+        given = read_given(cache.source("given"), "faces")
+        store_given_faces(target, cache.images, cache.store("detect"), given)
+    else:
+        model = face_model(cache)  # first, since it may fail before the long detection
+        boxes, extractor = cache.store("detect"), cache.extractor(model.device)
+        store_faces(target, cache.root, cache.images, boxes, model, extractor)

@@ -12,7 +12,8 @@ from typing import Literal
 
 from vstory.core.boxes import Box
 from vstory.core.errors import InputError, SettingError
-from vstory.corpus.records import Image, Record, Sequence, read_records
+from vstory.corpus.records import Image, Record, Sequence, read_records, write_records
+from vstory.features.cache import FeatureCache
 from vstory.vision.assignment import match_boxes
 
 log = logging.getLogger(__name__)
@@ -68,8 +69,6 @@ def _merge(labellings: Iterable[list[Box]]) -> tuple[Box, ...]:
 
 def read_given(path: Path, part: Literal["persons", "faces"]) -> dict[str, tuple[Box, ...]]:
     """By image hash. An image without labels has no entry."""
-    if not path.is_file():
-        raise InputError(f"{path}: no such file.", "Run `vstory use`, then `dvc repro`.")
     boxes = {each.hash: getattr(each, part) for each in read_records(path, GivenBoxes)}
     if not any(boxes.values()):
         section = "detect" if part == "persons" else "faces"
@@ -79,3 +78,7 @@ def read_given(path: Path, part: Literal["persons", "faces"]) -> dict[str, tuple
             _CURES[part],
         )
     return boxes
+
+
+def fill(cache: FeatureCache, target: Path) -> None:
+    write_records(target, gather_boxes(cache.images, cache.sequences))

@@ -1,7 +1,9 @@
 """Whether a data set's labels suffice for the parts of the pipeline that need them."""
 
-from typing import Literal
+from typing import Any, Literal
 
+from vstory.core import paths
+from vstory.core.errors import InputError
 from vstory.corpus.records import Sequence, Split
 
 Part = Literal["oracle", "probe", "detect", "faces"]
@@ -28,3 +30,21 @@ def lacking_labels(sequences: list[Sequence], splits: tuple[Split, ...]) -> dict
     if not any(person.face for person in people):
         lacking["faces"] = "labels with a face"
     return lacking
+
+
+def check_labels(graph: dict[str, Any], sequences: list[Sequence], folder: str) -> None:
+    """Refuse labels that won't do for the stages that are on, before any of those runs."""
+    given = {"after": paths.GIVEN.as_posix()}
+    users: dict[Part, tuple[object, str, str]] = {
+        "oracle": (graph["oracle"], "the store oracle", "remove the runs that read it"),
+        "probe": (graph["probe"], "the probe", "set analyses.probe: false"),
+        "detect": (given in graph["detect"].values(), "detect.backend: given", "change that"),
+        "faces": (given in graph["faces"].values(), "faces.backend: given", "change that"),
+    }
+    for part, need in lacking_labels(sequences, ("train", "test")).items():
+        is_on, user, cure = users[part]
+        if is_on:
+            raise InputError(
+                f"{folder}: {user} needs {need}.",
+                f"Add them in appearances.json, or {cure} and run `vstory use`.",
+            )

@@ -13,12 +13,16 @@ from pydantic import TypeAdapter
 from vstory.core.boxes import Box
 from vstory.core.errors import counted
 from vstory.core.files import hash_text
-from vstory.corpus.appearances import People
+from vstory.corpus.appearances import People, write_appearances
 from vstory.corpus.image_files import distinct, load_image
 from vstory.corpus.records import Character, Image, Sequence
+from vstory.corpus.tracks import SOURCE
+from vstory.features.cache import FeatureCache
+from vstory.features.face_finding import face_model
 from vstory.features.persons import read_persons
 from vstory.runtime.extraction import DIRECT, Extractor
 from vstory.runtime.hardware import Hardware
+from vstory.runtime.hub import fetch_config
 from vstory.runtime.jobs import Item, Job, Result, Shard, hash_inputs
 from vstory.store.layout import Provenance
 from vstory.store.reader import Store
@@ -100,47 +104,47 @@ class _Tracking(Job):
 
     batch_size = 4  # so that a shard has about 64 images
 
-    def __init__(self, sightings: TrackerInputs) -> None:
-        self._sightings, self.model = sightings, sightings.encoder
+    def __init__(self, inputs: TrackerInputs) -> None:
+        self._inputs, self.model = inputs, inputs.encoder
         self.empty = {_TRACKS: np.empty(0, np.uint8)}
 
     def load(self, item: Item) -> _Scene:
         return item.content
 
     def compute(self, items: Shard, loaded: Iterator[_Scene]) -> Iterator[Result]:
-        sightings = self._sightings
-        fitted = load_fitted(sightings.encoder, sightings.settings)
+        inputs = self._inputs
+        fitted = load_fitted(inputs.encoder, inputs.settings)
         for scene in loaded:
             tracks = [
                 track(
-                    list(map(sightings.in_image, images)),
-                    {c.id: sightings.of_portrait(c) for c in characters if c.portrait},
+                    list(map(inputs.in_image, images)),
+                    {c.id: inputs.of_portrait(c) for c in characters if c.portrait},
                     fitted,
-                    sightings.settings.faces,
+                    inputs.settings.faces,
                 )
                 for images, characters in scene
             ]
-            sightings.forget()
+            inputs.forget()
             yield Result({_TRACKS: np.frombuffer(_AS_JSON.dump_json(tracks), np.uint8)})
 
 
 def track_sequences(
     images: list[Image],
     sequences: Iterable[Sequence],
-    sightings: TrackerInputs,
+    inputs: TrackerInputs,
     extractor: Extractor = DIRECT,
 ) -> dict[str, People]:
     by_id = {image.id: image for image in images}
     in_order = sorted(sequences, key=lambda each: each.scene)
     scenes = [list(scene) for _, scene in groupby(in_order, key=lambda each: each.scene)]
-    items = [_item(scene, by_id, sightings) for scene in scenes]
-    fitted = load_fitted(sightings.encoder, sightings.settings)
+    items = [_item(scene, by_id, inputs) for scene in scenes]
+    fitted = load_fitted(inputs.encoder, inputs.settings)
     provenance = Provenance(
         kind=_TRACKS,
-        model=sightings.settings.model,
-        weights=sightings.encoder.weights,
+        model=inputs.settings.model,
+        weights=inputs.encoder.weights,
         layer=hash_text(repr(fitted)),
-        preprocessing=sightings.made_from(),
+        preprocessing=inputs.made_from(),
     )
     tracks: dict[str, People] = {}
     with (
@@ -148,7 +152,7 @@ def track_sequences(
         if extractor.scratch is None
         else nullcontext(extractor.scratch) as folder
     ):
-        extractor.fill(path := Path(folder, "tracks.h5"), provenance, _Tracking(sightings), items)
+        extractor.fill(path := Path(folder, "tracks.h5"), provenance, _Tracking(inputs), items)
         store = Store(path)
         for scene, item in zip(scenes, items, strict=True):
             found = _AS_JSON.validate_json(store.read(item.key, _TRACKS).tobytes())
@@ -161,8 +165,24 @@ def track_sequences(
     return tracks
 
 
-def _item(sequences: list[Sequence], images: dict[str, Image], sightings: TrackerInputs) -> Item:
+def _item(sequences: list[Sequence], images: dict[str, Image], inputs: TrackerInputs) -> Item:
     scene = [([images[image] for image in s.images], s.characters) for s in sequences]
     seen = distinct([image for own, _ in scene for image in own])
-    inputs = hash_inputs(repr(scene), *(a for image in seen for a in sightings.found_in(image)))
-    return Item(hash_text(sequences[0].scene), inputs, len(seen), scene)
+    digest = hash_inputs(repr(scene), *(a for image in seen for a in inputs.found_in(image)))
+    return Item(hash_text(sequences[0].scene), digest, len(seen), scene)
+
+
+def tracker_inputs(cache: FeatureCache) -> TrackerInputs:
+    settings = cache.params.read("track", TrackSettings)
+    fetch_config("track.model", settings.model)
+    faces = (cache.store("faces"), face_model(cache)) if settings.faces else None
+    return TrackerInputs(cache.root, settings, cache.hardware, cache.store("detect"), faces)
+
+
+def fill(cache: FeatureCache, target: Path) -> None:
+    inputs = tracker_inputs(cache)
+    labelled = cache.sequences if inputs.settings.keep_labels else []
+    kept = {s.id: s.appearances.people for s in labelled if s.appearances}
+    unknown = (sequence for sequence in cache.sequences if sequence.id not in kept)
+    found = track_sequences(cache.images, unknown, inputs, cache.extractor(cache.hardware.device))
+    write_appearances(target, SOURCE, kept | found)

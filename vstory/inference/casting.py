@@ -11,6 +11,7 @@ from vstory.core.limits import MAX_IMAGES, MAX_MEGAPIXELS
 from vstory.corpus.appearances import People, write_appearances
 from vstory.corpus.records import Sequence
 from vstory.corpus.tracks import SOURCE
+from vstory.inference.preprocessing import preprocessing
 from vstory.inference.requests import File, opened_sequence, require_output
 from vstory.report.contact_sheet import draw_sheet
 
@@ -37,17 +38,18 @@ def cast(
 ) -> Tracks:
     """Track the people in images, a folder or a video. docs/pictures.md explains each option."""
     request = opened_sequence(images, portraits, device, on_bad_image, max_images, max_megapixels)
-    with request as (album, scratch):
-        require_output("sheet", sheet, (".jpg", ".jpeg", ".png"), album)
-        require_output("output", output, (".json",), album)
+    with request as (given, scratch):
+        require_output("sheet", sheet, (".jpg", ".jpeg", ".png"), given)
+        require_output("output", output, (".json",), given)
         if output is not None and Path(output).exists():
             raise InputError(
                 f"--output: {output} is there already, and may hold your corrections.",
                 "Name a new file, or remove that one.",
             )
-        from vstory.features.cache import FeatureCache, Preprocessing  # slow, so after the checks
+        from vstory.features.cache import ScratchFeatures  # slow, so after the checks
 
-        tracked = FeatureCache(album, Preprocessing().here(device, faces), scratch).tracked
+        params = preprocessing(device, faces)
+        (tracked,) = ScratchFeatures(params, given.images, given.sequence, scratch).tracked
         assert tracked.appearances
         warn_of_unmatched_portraits(tracked)
         if output is not None:
@@ -55,8 +57,8 @@ def cast(
         if sheet is not None:
             kind = "PNG" if Path(sheet).suffix.lower() == ".png" else "JPEG"
             with atomic(Path(sheet)) as file:
-                draw_sheet(album.pictures(), tracked).save(file, kind)
-        return Tracks([image.id for image in album.images], tracked.appearances.people)
+                draw_sheet(given.pictures(), tracked).save(file, kind)
+        return Tracks([image.id for image in given.images], tracked.appearances.people)
 
 
 def warn_of_unmatched_portraits(tracked: Sequence) -> None:

@@ -105,20 +105,20 @@ def gather(
     )
 
 
-def with_corrections(album: ImageSequence, path: Path) -> ImageSequence:
+def with_corrections(original: ImageSequence, path: Path) -> ImageSequence:
     """Take who is who from a file that `vstory cast` wrote."""
     file = read_appearances(path)
-    key = album.sequence.id if len(file.sequences) != 1 else next(iter(file.sequences))
+    key = original.sequence.id if len(file.sequences) != 1 else next(iter(file.sequences))
     if key not in file.sequences:
         raise InputError(
             f"{path}: has no sequence '{key}', only {listed(list(file.sequences)) or 'none'}.",
             "Keep in it the one sequence of these images.",
         )
     people = file.sequences[key]
-    if len(people) != len(album.images):
+    if len(people) != len(original.images):
         raise InputError(
             f"{path}, sequence {key}: has people for {counted(len(people), 'image')}, but there "
-            f"are {len(album.images)}.",
+            f"are {len(original.images)}.",
             "Give the images that it was made from, in the same order.",
         )
     for number, here in enumerate(people, start=1):
@@ -130,7 +130,7 @@ def with_corrections(album: ImageSequence, path: Path) -> ImageSequence:
             )
     appearances = Appearances(source=file.source, people=people, listed_only=False)
     changes = {"characters": with_those_named((), people), "appearances": appearances}
-    return ImageSequence(album.images, album.sequence.model_copy(update=changes))
+    return ImageSequence(original.images, original.sequence.model_copy(update=changes))
 
 
 def _listing(folder: Path) -> list[Path]:
@@ -177,7 +177,5 @@ def _require_few(count: int, place: str, limits: Limits) -> None:
 
 
 def _open(name: str, path: Path, limits: Limits) -> Image | str:
-    result = open_image(ROOT, name, ImageFile(str(path), path.exists()), limits.megapixels)
-    if isinstance(result, str):
-        return result.replace("corpus.max_megapixels", "--max-megapixels")
-    return result
+    file = ImageFile(str(path), path.exists())
+    return open_image(ROOT, name, file, limits.megapixels, "--max-megapixels")

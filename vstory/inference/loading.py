@@ -1,4 +1,4 @@
-"""The two ways to tell an album's story: a trained bundle, or a vision-language model."""
+"""The two ways to tell a sequence's story: a trained bundle, or a vision-language model."""
 
 import logging
 import re
@@ -10,24 +10,26 @@ from vstory.core import paths
 from vstory.core.errors import InputError
 from vstory.core.params import Params
 from vstory.corpus.cast import Cast
-from vstory.features.cache import FeatureCache, Preprocessing
+from vstory.features.cache import ScratchFeatures
 from vstory.inference.casting import warn_of_unmatched_portraits
 from vstory.inference.image_sequence import ROOT, ImageSequence
-from vstory.models.bundle import ASSETS, MANIFEST, load_bundle, require_features
+from vstory.inference.preprocessing import preprocessing
+from vstory.models.bundle import ASSETS, MANIFEST, Bundle, require_features
 from vstory.models.generation import features_for_writing, finish, write_stories
 from vstory.models.settings import TEXT_STORES, DecodeSettings
 from vstory.models.vlm.model import VlmStoryteller
 from vstory.models.vlm.settings import VlmSettings, check_vlm
 from vstory.text.reading_form import for_a_reader, with_names
+from vstory.vision.settings import DetectSettings
 
 log = logging.getLogger(__name__)
 
-Told = tuple[list[str], list[str]]  # the passages, and the same for a reader
+Texts = tuple[list[str], list[str]]  # the passages, and the same for a reader
 
 
 @dataclass(frozen=True)
-class Job:
-    album: ImageSequence
+class Request:
+    given: ImageSequence
     scratch: Path
     device: str
     faces: bool | None  # None leaves these two to the model
@@ -35,7 +37,7 @@ class Job:
 
     @property
     def keys(self) -> tuple[str, ...]:
-        return tuple(image.hash for image in self.album.images)
+        return tuple(image.hash for image in self.given.images)
 
     def decode(self, settings: DecodeSettings) -> DecodeSettings:
         changes = {} if self.cast_bias is None else {"cast_bias": float(self.cast_bias)}
@@ -56,48 +58,50 @@ def is_bundle(name: str) -> bool:
     return False
 
 
-def by_vlm(name: str, job: Job) -> Told:
+def by_vlm(name: str, request: Request) -> Texts:
     settings = VlmSettings(model=name)
     check_vlm(settings)
-    workshop = FeatureCache(job.album, Preprocessing().here(job.device, job.faces), job.scratch)
-    warn_of_unmatched_portraits(workshop.tracked)
-    features = features_for_writing({}, ROOT, job.album.images, [workshop.tracked])
-    model = VlmStoryteller.for_readers(settings).to(workshop.hardware.device)
-    (passages,) = model.compose(features.pictures([job.keys]), job.decode(DecodeSettings()))
+    params = preprocessing(request.device, request.faces)
+    cache = ScratchFeatures(params, request.given.images, request.given.sequence, request.scratch)
+    warn_of_unmatched_portraits(*cache.tracked)
+    features = features_for_writing({}, ROOT, request.given.images, cache.tracked)
+    model = VlmStoryteller.for_readers(settings).to(cache.hardware.device)
+    (passages,) = model.compose(features.pictures([request.keys]), request.decode(DecodeSettings()))
     return passages, passages
 
 
-def by_bundle(name: str, job: Job) -> Told:
-    folder = Path(name)
-    bundle = load_bundle(folder)
+def by_bundle(bundle: Bundle, request: Request) -> Texts:
+    folder, given = bundle.folder, request.given
     model, manifest, run = bundle.model, bundle.manifest, bundle.manifest.recipe.run
-    decode = job.decode(_decoding(folder, manifest.noted))
-    settings = Preprocessing.of(manifest.features.values(), manifest.noted)
+    decode = request.decode(_decoding(folder, manifest.noted))
+    params = preprocessing(
+        request.device, request.faces, manifest.features.values(), manifest.noted
+    )
     # Portraits mean what they meant in training: in VWP, that everyone else is a bystander.
     lists_all = manifest.noted.get("corpus", {}).get("format") == "vwp"
-    sequence = job.album.sequence.model_copy(update={"open_cast": not lists_all})
-    is_told = bool(run.slots or decode.cast_bias or sequence.characters)
-    needs_boxes = settings.detect.backend == "given" and (is_told or "obj" in run.stores)
+    sequence = request.given.sequence.model_copy(update={"open_cast": not lists_all})
+    needs_tracks = bool(run.slots or decode.cast_bias or sequence.characters)
+    is_given = params.read("detect", DetectSettings).backend == "given"
+    needs_boxes = is_given and (needs_tracks or "obj" in run.stores)
     if sequence.appearances is None and (run.slots == "oracle" or needs_boxes):
         raise InputError(
             f"{folder}: was trained on labels, which new pictures don't have.",
             "Make them with `vstory cast --output FILE`, and pass --appearances FILE.",
         )
-    album = ImageSequence(job.album.images, sequence)
-    workshop = FeatureCache(album, settings.here(job.device, job.faces), job.scratch)
-    told = [workshop.tracked] if is_told else None
-    if told:
-        warn_of_unmatched_portraits(workshop.tracked)
+    cache = ScratchFeatures(params, given.images, sequence, request.scratch)
+    tracked = cache.tracked if needs_tracks else None
+    if tracked:
+        warn_of_unmatched_portraits(*tracked)
     read: list[str] = [store for store in run.stores if store not in TEXT_STORES]
-    features = features_for_writing({s: workshop.store(s) for s in read}, ROOT, album.images, told)
+    features = features_for_writing({s: cache.store(s) for s in read}, ROOT, given.images, tracked)
     require_features(folder, manifest, features)
     if isinstance(model, VlmStoryteller):
-        (own,) = model.to(workshop.hardware.device).compose(features.pictures([job.keys]), decode)
-        cast = Cast.of(told[0] if told else sequence)
+        (own,) = model.to(cache.hardware.device).compose(features.pictures([request.keys]), decode)
+        cast = Cast.of(tracked[0] if tracked else sequence)
         story, paragraphs = finish(model.as_scored(own, cast), cast, run, manifest.style), own
     else:
-        device, style = workshop.hardware.device, manifest.style
-        story = write_stories(model, features, {"": job.keys}, decode, device, style)[""]
+        device, style = cache.hardware.device, manifest.style
+        story = write_stories(model, features, {"": request.keys}, decode, device, style)[""]
         readable = map(for_a_reader, story.passages) if style.normalised else story.passages
         paragraphs = [with_names(passage, story.names) for passage in readable]
     return [with_names(passage, story.names) for passage in story.passages], paragraphs

@@ -31,7 +31,7 @@ def opened_sequence(
     max_images: int,
     max_megapixels: float,
 ) -> Iterator[tuple[ImageSequence, Path]]:
-    """The album, and a scratch folder that goes afterwards, with every face in it."""
+    """The images, and a scratch folder that goes afterwards, with every face in it."""
     if lacking := [name for name in ("torch", "transformers", "h5py", "av") if not find_spec(name)]:
         raise InputError(
             f"this environment has no {lacking[0]}.",
@@ -44,29 +44,29 @@ def opened_sequence(
             raise InputError(f"--portrait: '{name}' can't be a name.", "Give the person's name.")
     inputs = [images] if isinstance(images, str | os.PathLike) else images
     with TemporaryDirectory(prefix="vstory-") as scratch:
-        album = gather(
+        given = gather(
             [Path(path).expanduser() for path in inputs],
             {name: Path(path).expanduser() for name, path in (portraits or {}).items()},
             Limits(max_images, max_megapixels, on_bad_image == "skip"),
             Path(scratch),
         )
         try:
-            yield album, Path(scratch)
+            yield given, Path(scratch)
         except SettingError as error:  # this user has options, and no params.yaml
             option = _OPTIONS.get(error.setting, error.setting)
             raise InputError(f"{option}: {error.fault}", error.option_cure) from error
 
 
 def require_output(
-    option: str, path: File | None, suffixes: tuple[str, ...], album: ImageSequence
+    option: str, path: File | None, suffixes: tuple[str, ...], given: ImageSequence
 ) -> None:
     if path is None:
         return
     target = Path(path)
     if target.is_dir() or target.suffix.lower() not in suffixes:
         raise InputError(f"--{option}: {path} won't do.", f"Name a {' or '.join(suffixes)} file.")
-    inputs = [image.path for image in album.images]
-    inputs += [character.portrait for character in album.sequence.characters if character.portrait]
+    inputs = [image.path for image in given.images]
+    inputs += [character.portrait for character in given.sequence.characters if character.portrait]
     if target.exists() and any(map(target.samefile, inputs)):
         raise InputError(f"--{option}: {path} is one of the inputs.", "Name a new file.")
 

@@ -2,7 +2,9 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING, Any
 
 from vstory.core.errors import InputError
 from vstory.core.files import write_text
@@ -11,6 +13,9 @@ from vstory.inference.image_sequence import with_corrections
 from vstory.inference.requests import File, opened_sequence, require_output
 from vstory.models.vlm.settings import VlmSettings
 from vstory.report.story_page import story_page
+
+if TYPE_CHECKING:
+    from vstory.models.bundle import Bundle
 
 
 @dataclass(frozen=True)
@@ -25,7 +30,7 @@ class Story:
 
 def tell(
     images: File | Iterable[File],
-    model: File | None = None,
+    model: "File | Bundle | None" = None,
     portraits: Mapping[str, File] | None = None,
     *,
     appearances: File | None = None,
@@ -46,16 +51,32 @@ def tell(
             "Write the names in that file, and leave out --portrait.",
         )
     request = opened_sequence(images, portraits, device, on_bad_image, max_images, max_megapixels)
-    with request as (album, scratch):
-        require_output("page", page, (".html", ".htm"), album)
+    with request as (given, scratch):
+        require_output("page", page, (".html", ".htm"), given)
         if appearances is not None:
-            album = with_corrections(album, Path(appearances))
+            given = with_corrections(given, Path(appearances))
         from vstory.inference import loading  # slow, so after the checks
+        from vstory.models.bundle import Bundle, load_bundle
 
-        name = VlmSettings().model if model is None else str(model)
-        narrate = loading.by_bundle if loading.is_bundle(name) else loading.by_vlm
-        passages, paragraphs = narrate(name, loading.Job(album, scratch, device, faces, cast_bias))
+        asked = loading.Request(given, scratch, device, faces, cast_bias)
+        name = VlmSettings().model if model is None else str(getattr(model, "folder", model))
+        if isinstance(model, Bundle):
+            passages, paragraphs = loading.by_bundle(model, asked)
+        elif loading.is_bundle(name):
+            passages, paragraphs = loading.by_bundle(load_bundle(Path(name)), asked)
+        else:
+            passages, paragraphs = loading.by_vlm(name, asked)
         if page is not None:
             credit = Path(name).name if Path(name).exists() else name
-            write_text(Path(page), story_page(album.pictures(), paragraphs, credit))
-        return Story([image.id for image in album.images], passages, paragraphs)
+            write_text(Path(page), story_page(given.pictures(), paragraphs, credit))
+        return Story([image.id for image in given.images], passages, paragraphs)
+
+
+def load(bundle: File) -> Any:
+    """Open a bundle's `Storyteller`. Its `tell(images, ...)` takes the keywords of `tell`."""
+    from vstory.models.bundle import load_bundle
+
+    loaded = load_bundle(Path(bundle).expanduser())
+    if not hasattr(loaded.model, "tell"):  # a user's class may have its own
+        vars(loaded.model)["tell"] = partial(tell, model=loaded)
+    return loaded.model

@@ -39,6 +39,7 @@ class Manifest(BaseModel):
 class Bundle:
     model: Storyteller
     manifest: Manifest
+    folder: Path
 
 
 def save_bundle(
@@ -90,13 +91,13 @@ def load_bundle(folder: Path, features: Features | None = None) -> Bundle:
     if trained_with != _digest(assets):
         problem = f"{folder / ASSETS}: is not the vocabulary that {WEIGHTS} was trained with."
         raise InputError(problem, _CURE)
-    model = storyteller_class(manifest.recipe.run.storyteller)(manifest.recipe, assets)
+    model = storyteller_class(manifest.recipe.run.storyteller, str(folder))(manifest.recipe, assets)
     try:
         model.load_state_dict(weights)
     except RuntimeError:
         problem = f"{folder / WEIGHTS}: does not fit the model that {MANIFEST} describes."
         raise InputError(problem, _CURE) from None
-    return Bundle(model.eval(), manifest)
+    return Bundle(model.eval(), manifest, folder)
 
 
 def require_features(folder: Path, manifest: Manifest, features: Features) -> None:

@@ -32,9 +32,11 @@ class Run(Settings):
     storyteller: str = Field(default=_GPT, pattern=r"^[\w.]+:\w+$")
     family: Literal["gpt", "lstm", "vlm"] = "gpt"
     objective: str = "xent"
-    stores: list[str] = ["global"]
-    settings: dict[str, Any] = {}  # of its storyteller and its loss, over those of the sections
-    predictions: str | None = None  # a file of someone's stories, in the place of all the above
+    stores: list[str] = Field(default=["global"])
+    # Of its storyteller and its loss, over those of the sections.
+    settings: dict[str, Any] = Field(default={}, exclude_if=lambda given: not given)
+    # A file of someone's stories, in the place of all the above.
+    predictions: str | None = Field(default=None, exclude_if=lambda given: not given)
 
     @model_validator(mode="before")
     @classmethod

@@ -1,21 +1,16 @@
-"""The pin: how a project outside the checkout depends on the installed library's code.
-
-For each path of the library that dvc.yaml names, a stamp in .vstory/ holds its hash, and stages
-depend on the stamp. It is committed, so dvc.lock means the same on every machine.
-"""
+"""The pin: which vstory wrote a project outside the checkout, whose stages expect that one."""
 
 import hashlib
 import json
-from collections import defaultdict
 from importlib.metadata import distribution
-from pathlib import Path, PurePosixPath
+from pathlib import Path
 
 from pydantic import BaseModel
 
 from vstory.core.errors import InputError
-from vstory.core.files import hash_text, write_json
-from vstory.core.reading import read_text
-from vstory.project.project_files import ARCHIVE, LIBRARY, sources_in
+from vstory.core.files import write_json
+from vstory.core.fingerprints import code_fingerprint
+from vstory.project.project_files import LIBRARY, sources_in
 
 FOLDER = ".vstory"
 RECORD = f"{FOLDER}/pin.json"
@@ -32,7 +27,7 @@ class Pin(BaseModel):
     def of_installed(cls, files: dict[str, bytes]) -> "Pin":
         return cls(
             release=_installed_release(),
-            code=library_stamps()[stamp("vstory")],
+            code=library_fingerprint(),
             files={name: hash_content(content) for name, content in files.items()},
         )
 
@@ -63,43 +58,23 @@ def hash_content(content: bytes) -> str:
     return hashlib.sha256(content.replace(b"\r\n", b"\n")).hexdigest()
 
 
-def stamp(path: str) -> str:
-    """Flat, since many a .gitignore hides every folder named models."""
-    return f"{FOLDER}/{path.replace('/', '.')}.sha256"
-
-
-def stamps_in(project: Path) -> dict[str, Path]:
-    return {f"{FOLDER}/{file.name}": file for file in (project / FOLDER).glob("*.sha256")}
-
-
-def library_stamps() -> dict[str, str]:
-    """The hash of every file and folder of the installed library, by the name of its stamp."""
-    listings: dict[str, str] = defaultdict(str)
-    for name, file in sources_in(LIBRARY).items():
-        if name != ARCHIVE:
-            path = PurePosixPath("vstory", name)
-            line = f"{hash_content(file.read_bytes())} {path}\n"
-            for holder in (path, *path.parents[:-1]):
-                listings[stamp(str(holder))] += line
-    return {name: hash_text(listing) for name, listing in listings.items()}
+def library_fingerprint() -> str:
+    parts = (Path("vstory", name).with_suffix("").parts for name in sources_in(LIBRARY))
+    return code_fingerprint(*(".".join(each) for each in parts if each[-1] != "__init__"))
 
 
 def require_pinned_library(project: Path) -> None:
-    """Refuse other code than the pin's, or dvc.lock would credit results to the wrong code."""
+    """Refuse other code than the pin's, so that no install reruns a project by surprise."""
     if not (project / FOLDER).is_dir():
-        return  # a checkout, where stages depend on the library's own files
-    pin, installed = Pin.read(project), library_stamps()
-    upgrade = f"`vstory init --upgrade {project}`"
-    if pin.code != installed[stamp("vstory")]:
+        return  # a checkout
+    pin, upgrade = Pin.read(project), f"`vstory init --upgrade {project}`"
+    if pin.code != library_fingerprint():
         raise InputError(
             f"{project / RECORD}: pins vstory {pin.release}, but the code in {LIBRARY} "
             f"({_installed_release()}) differs.",
             f"Install the pinned vstory, or move the pin with {upgrade}: "
             "only the stages whose code changed will run again.",
         )
-    for name, file in stamps_in(project).items():
-        if read_text(file).strip() != installed.get(name):
-            raise InputError(f"{file}: does not match the pinned vstory.", f"Run {upgrade}.")
 
 
 def _installed_release() -> str:

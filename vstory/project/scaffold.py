@@ -2,12 +2,14 @@
 
 import logging
 import os
-import re
 from pathlib import Path
 
+from vstory.core import paths
 from vstory.core.errors import InputError, listed
 from vstory.core.files import atomic, remove, write_text
-from vstory.core.reading import read_text
+from vstory.core.params import Params
+from vstory.experiment.graph import write_graph
+from vstory.experiment.validation import validate
 from vstory.project import pin
 from vstory.project.pin import Pin, hash_content
 from vstory.project.repository import ensure_repository, warn_of_ignored
@@ -21,9 +23,8 @@ _MUST_START_AS_OURS = ("dvc.yaml", "params.yaml", "stages/")
 _OUTPUTS = (  # DVC deletes a stage's outputs before it runs
     *(f"data/{name}" for name in ("sample", "corpus", "features", "plans", "models", "scores")),
     *("data/given.jsonl", "data/detect.h5", "data/faces.h5", "data/controls.json", "results/*"),
-    *("data/insights", "data/thumbnails.jsonl", "data/tracks", "data/xent"),
+    *("data/insights", "data/thumbnails.jsonl", "data/tracks", "data/xent", "data/fingerprints"),
 )
-_STAMP = re.compile(re.escape(pin.stamp("NAME")).replace("NAME", r"[\w.-]+"))
 
 
 def create_project(project: Path) -> None:
@@ -57,7 +58,7 @@ def upgrade_project(project: Path) -> None:
         )
     written = Pin.read(project).files if (project / pin.RECORD).exists() else {}
     _write_project(project, render_project(), written)
-    log.info("Pinned the installed vstory. In %s, `dvc status` shows what will run again.", project)
+    log.info("Pinned the installed vstory. Next, in %s: dvc repro", project)
 
 
 def _write_project(project: Path, files: dict[str, bytes], written: dict[str, str]) -> None:
@@ -69,9 +70,11 @@ def _write_project(project: Path, files: dict[str, bytes], written: dict[str, st
     for name, content in files.items():
         _refresh(project, name, content, written.get(name))
     _retire(project, {name: old for name, old in written.items() if name not in files})
-    _write_stamps(project, files["dvc.yaml"].decode())
+    for stamp in (project / pin.FOLDER).glob("*.sha256"):  # the first release's fingerprints
+        remove(stamp)
+    _write_graph(project)
     new_pin.write(project)
-    warn_of_ignored(project, [*files, "dvc.lock", pin.RECORD, *pin.stamps_in(project)])
+    warn_of_ignored(project, [*files, "dvc.lock", paths.GRAPH.name, pin.RECORD])
 
 
 def _require_folders(project: Path, names: list[str]) -> None:
@@ -123,15 +126,10 @@ def _retire(project: Path, dropped: dict[str, str]) -> None:
                 log.warning("Kept your %s, which vstory no longer has.", path)
 
 
-def _write_stamps(project: Path, our_pipeline: str) -> None:
-    """For both pipelines, since an edited dvc.yaml may name other stamps than vstory's."""
-    wanted = set(_STAMP.findall(our_pipeline + read_text(project / "dvc.yaml")))
-    installed = pin.library_stamps()
-    for name, file in pin.stamps_in(project).items():
-        if name not in wanted or name not in installed:
-            remove(file)
-    for name in sorted(wanted):
-        if name in installed:
-            write_text(project / name, f"{installed[name]}\n")
-        else:
-            log.warning("dvc.yaml names %s, but vstory has no such part. Mend that dep.", name)
+def _write_graph(project: Path) -> None:
+    try:
+        params = Params.load(project / paths.PARAMS)
+        validate(params)
+        write_graph(project, params)
+    except InputError as error:
+        log.warning("%s\nThen run `vstory use` in %s.", error, project)

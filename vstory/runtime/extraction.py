@@ -6,14 +6,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Self
 
 import numpy as np
 from tqdm import tqdm
 
-from vstory.core import paths
 from vstory.core.files import hash_text, locked, require_space
-from vstory.core.params import Params
 from vstory.runtime.jobs import Item, Job, Result, Shard
 from vstory.store.layout import VALUES, Provenance
 from vstory.store.shards import Shards
@@ -28,10 +25,6 @@ class Extractor:
     engine: str = "local"
     device: str = "cpu"
     precision: str = "fp32"
-
-    @classmethod
-    def of_project(cls, params: Params, device: object, precision: str = "fp32") -> Self:
-        return cls(paths.SCRATCH, params.compute().engine, str(device), precision)
 
     def fill(
         self,

@@ -26,15 +26,15 @@ def loading(setting: str, name: str) -> Iterator[None]:
         ) from error
 
 
-def fetch_config(setting: str, name: str) -> dict[str, Any]:
+def fetch_config(setting: str, name: str, file: str = "config.json") -> dict[str, Any]:
     """A model's configuration: a way to find out, without torch, whether it can be had."""
     with loading(setting, name):
         if Path(name).is_dir() or Path(name).is_absolute():
-            return json.loads((Path(name) / "config.json").read_bytes())
+            return json.loads((Path(name) / file).read_bytes())
         if name.startswith("timm/"):  # timm knows its own models, and fetches only their weights
             _fetch(name, "model.safetensors")
             return {}
-        return json.loads(_fetch(name, "config.json").read_bytes())
+        return json.loads(_fetch(name, file).read_bytes())
 
 
 def _fetch(name: str, file: str) -> Path:

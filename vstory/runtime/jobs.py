@@ -11,7 +11,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from vstory.core.batching import prefetched
-from vstory.core.fingerprints import code_version
+from vstory.core.fingerprints import code_fingerprint
 from vstory.store.shards import Rows
 
 _BATCHES_PER_SHARD = 16
@@ -56,7 +56,7 @@ class Job(ABC):
 
     def code(self) -> tuple[str, ...]:
         """The versions of all the code that shapes a result."""
-        return code_version(type(self).__module__), *map(version, _LIBRARIES)
+        return code_fingerprint(type(self).__module__), *map(version, _LIBRARIES)
 
     def shards(self, items: Iterable[Item]) -> Iterator[Shard]:
         """A result's last bits depend on its batch, so a resumed run must cut where the first did.

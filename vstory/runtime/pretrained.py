@@ -9,7 +9,9 @@ from vstory.core.errors import SettingError, listed
 from vstory.runtime.hub import loading
 
 
-def load_transformer(model_class: Any, setting: str, name: str, **options: Any) -> Any:
+def load_transformer(
+    model_class: Any, setting: str, name: str, may_lack_pooler: bool = False, **options: Any
+) -> Any:
     import transformers
 
     # Its report lists unused heads, which is no news. Missing weights are checked below.
@@ -19,7 +21,10 @@ def load_transformer(model_class: Any, setting: str, name: str, **options: Any) 
         model, report = model_class.from_pretrained(
             name, output_loading_info=True, dtype=torch.float32, **options
         )
-    if missing := sorted(report["missing_keys"]):
+    missing = sorted(report["missing_keys"])
+    if missing and all(key.startswith("pooler.") for key in missing) and may_lack_pooler:
+        model.pooler, missing = None, []
+    if missing:
         raise SettingError(
             setting,
             f"'{name}' has no weights for {listed(missing, 3)}.",

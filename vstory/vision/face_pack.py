@@ -39,7 +39,8 @@ def choose_provider(device: str) -> str:
             "is cuda, but this onnxruntime can't use a GPU.",
             "Run `pip uninstall onnxruntime && pip install onnxruntime-gpu`, or set "
             "runtime.device: auto to find faces on the CPU.",
-            "Run `pip uninstall onnxruntime && pip install onnxruntime-gpu`, or pass --device auto.",
+            "Run `pip uninstall onnxruntime && pip install onnxruntime-gpu`, or pass --device "
+            "auto.",
         )
     return CUDA if has_cuda and device != "cpu" else CPU
 

@@ -1,11 +1,13 @@
-"""The `detect`, `faces`, `swin`, `cnn` and `track` sections of params.yaml."""
+"""The `detect`, `faces`, `encoder`, `features`, `cnn` and `track` sections of params.yaml."""
 
 from collections.abc import Iterable
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import Field
 
+from vstory.core.components import import_name, settings_class
 from vstory.core.errors import SettingError, suggest
+from vstory.core.params import validated
 from vstory.core.settings import Settings
 
 
@@ -32,17 +34,27 @@ class DetectSettings(Settings):
 
 
 class EncoderSettings(Settings):
-    model: str = "microsoft/swin-base-patch4-window12-384-in22k"
+    model: str = "microsoft/swin-base-patch4-window12-384-in22k"  # or a class, as module:Class
+    settings: dict[str, Any] = Field(default={}, exclude_if=lambda given: not given)  # the class's
     size: int | None = Field(default=None, ge=32)  # of the input; without one, the model's own
     batch_size: int = Field(default=4, ge=1)
 
-    def require_whole_patches(self, patch: int) -> None:
-        if self.size and self.size % patch:
+    def require_whole_patches(self, patch: object, section: str) -> None:
+        if self.size and isinstance(patch, int) and self.size % patch:
             raise SettingError(
-                "swin.size",
+                f"{section}.size",
                 f"{self.size} is no multiple of the model's patches of {patch}.",
                 f"Use {self.size + -self.size % patch}, or null for the model's own size.",
             )
+
+
+def custom_encoder_class(settings: EncoderSettings, section: str) -> tuple[Any, Settings]:
+    """The user's class that `model` names, and its own settings."""
+    kind = import_name(settings.model, f"params.yaml, {section}.model")
+    if not (isinstance(kind, type) and hasattr(kind, "encode")):
+        fault = f"{settings.model} is no class with a method `encode`."
+        raise SettingError(f"{section}.model", fault, "Give it `encode(self, images)`.")
+    return kind, validated(settings.settings, settings_class(kind), f"{section}.settings")
 
 
 class CnnSettings(Settings):

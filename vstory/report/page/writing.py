@@ -23,6 +23,7 @@ from vstory.report.papers import paper_tables
 from vstory.report.results import Results
 from vstory.report.tables import MARK
 
+DEPENDS_ON = ["*.html", "*.css", "*.js"]
 _MOST_UNZIPPED = 1_000_000  # characters of JSON
 
 

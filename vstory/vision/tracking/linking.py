@@ -8,7 +8,8 @@ from scipy.special import expit
 
 from vstory.vision.tracking.cues import Cues
 
-FITTED = Path(__file__).with_name("fitted.json")
+DEPENDS_ON = ["fitted.json"]
+FITTED = Path(__file__).with_name(DEPENDS_ON[0])
 
 
 class Term(BaseModel):

@@ -1,0 +1,23 @@
+# Written by `vstory use` from params.yaml: the optional stages that are on. Commit it.
+graph:
+  draw: [sample]
+  data_set: data/sample
+  boxes:
+    given: {after: data/corpus/images.jsonl}
+  detect:
+    objects: {after: data/corpus/images.jsonl}
+  faces:
+    persons: {after: data/given.jsonl}
+  track: {}
+  oracle: {}
+  encode:
+    global: {after: data/corpus/images.jsonl}
+    obj: {after: data/detect.h5}
+    regions: {after: data/faces.h5}
+    grid: {after: data/corpus/images.jsonl}
+  embed_text:
+    bert: {after: data/corpus/images.jsonl}
+  tracks: data/corpus/images.jsonl
+  probe:
+    characters: {after: data/features/regions.h5}
+  analyse: []

@@ -1,0 +1,15 @@
+"""Fill the feature stores of one stage: python -m stages.extract STAGE, such as encode@global."""
+
+import sys
+
+from vstory.core.errors import InputError, suggest
+from vstory.experiment.entry import stage
+from vstory.features.cache import FeatureCache
+
+with stage() as params:
+    cache, wanted = FeatureCache(params), sys.argv[1]
+    if wanted not in (known := sorted({kind.stage for kind in cache.table.values()})):
+        raise InputError(f"the stage '{wanted}' fills no store.", suggest(wanted, known))
+    for name, kind in cache.table.items():
+        if kind.stage == wanted:
+            cache.fill(name)
