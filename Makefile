@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/$(VENV)/bin:$(PATH)
 export DVC_NO_ANALYTICS := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
 
-.PHONY: run test lint bench install
+.PHONY: run test test-fast lint bench install
 
 run: install
 	$(VENV)/bin/dvc repro
@@ -14,6 +14,9 @@ run: install
 
 test: install
 	$(VENV)/bin/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)
+
+test-fast: install
+	HF_HUB_OFFLINE=1 $(VENV)/bin/python -m pytest -n 2 -m "not slow" $(ARGS)
 
 lint: install
 	$(VENV)/bin/ruff check .

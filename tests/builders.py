@@ -180,3 +180,28 @@ def write_tiny_qwen(folder):
     images, videos = hf.Qwen2VLImageProcessor(patch_size=16), hf.Qwen3VLVideoProcessor()
     hf.Qwen3VLProcessor(images, tokenizer, videos, chat_template=template).save_pretrained(folder)
     return str(folder)
+
+
+def write_tiny_gpt(folder):
+    """GPT-2 with random weights, whose tokens are bytes."""
+    import torch
+    import transformers as hf
+    from tokenizers.pre_tokenizers import ByteLevel
+
+    tokens = [*sorted(ByteLevel.alphabet()), "<|endoftext|>"]
+    hf.GPT2Tokenizer({token: n for n, token in enumerate(tokens)}, []).save_pretrained(folder)
+    torch.manual_seed(0)
+    sizes = {"n_embd": 32, "n_layer": 2, "n_head": 2, "bos_token_id": 256, "eos_token_id": 256}
+    hf.GPT2Model(hf.GPT2Config(vocab_size=len(tokens), **sizes)).save_pretrained(folder)
+    return str(folder)
+
+
+def write_tiny_vit(folder):
+    """A classifier, as most published ViTs are: it has no pooler."""
+    import transformers as hf
+
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    config = hf.ViTConfig(image_size=32, patch_size=8, num_hidden_layers=1, **sizes)
+    hf.ViTForImageClassification(config).save_pretrained(folder)
+    hf.ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
+    return str(folder)

@@ -13,14 +13,19 @@ settings.register_profile("quick", derandomize=True, max_examples=60, deadline=N
 settings.load_profile("quick")
 
 ROOT = Path(__file__).parents[1]
+SLOW_FIXTURES = {"browser", "real_data", "stores"}
 
 
 def pytest_addoption(parser):
     parser.addoption("--kills", type=int, help="run the long form of the fault tests")
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """The long files start first, so that all workers end at about the same time."""
+    for item in items:
+        if item.get_closest_marker("pipeline") or SLOW_FIXTURES & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+    # The long files start first, so that all workers end at about the same time.
     long = {item.path for item in items if item.get_closest_marker("pipeline")}
     items.sort(key=lambda item: item.path not in long)
 

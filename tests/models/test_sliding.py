@@ -36,7 +36,7 @@ def test_a_new_window_starts_with_the_latest_passages_of_its_own_story():
 def test_no_passage_of_a_long_book_is_cut(stores):
     model, features = build("vcl", stores, context="sliding")
     book = replace(STORIES[0], images=("b",) * 25, passages=(" ".join(["he met"] * 50),) * 25)
-    with patch("vstory.models.gpt.model.cross_entropy", wraps=cross_entropy) as loss:
+    with patch("vstory.models.storyteller.cross_entropy", wraps=cross_entropy) as loss:
         model(batch := features.batch([book]))
     assert len(loss.call_args.args[1]) == model.terms(batch, STORY)["xent"].count == 25 * 101
 
@@ -58,7 +58,7 @@ def test_writing_slides_as_training_does(stores, beam, by_row):
     model.writer = writer
     written = model.eval().passages(pictures, DecodeSettings(beam=beam, max_tokens=5))
     model.vocabulary.encode = lambda _: [passage.tokens for passage in written]
-    with patch("vstory.models.gpt.model.cross_entropy", wraps=cross_entropy) as loss:
+    with patch("vstory.models.storyteller.cross_entropy", wraps=cross_entropy) as loss:
         model(features.batch(stories))
     logits, targets = loss.call_args.args
     chances = logits.softmax(1).gather(1, targets[:, None])[targets != END, 0].tolist()

@@ -104,7 +104,7 @@ def test_writing_gives_each_token_the_probability_that_training_does(stores, con
     pictures = features.pictures([story.images for story in STORIES])
     written = model.eval().passages(pictures, DecodeSettings(beam=beam, max_tokens=4))
     model.vocabulary.encode = lambda _: [passage.tokens for passage in written]
-    with patch("vstory.models.gpt.model.cross_entropy", wraps=cross_entropy) as loss:
+    with patch("vstory.models.storyteller.cross_entropy", wraps=cross_entropy) as loss:
         model(features.batch(STORIES))
     logits, targets = loss.call_args.args
     chances = logits.softmax(1).gather(1, targets[:, None])[targets != END, 0].tolist()

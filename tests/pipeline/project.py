@@ -1,5 +1,6 @@
 """A scratch copy of the project, driven as a user drives it."""
 
+import csv
 import json
 import os
 import re
@@ -15,6 +16,7 @@ from vstory.core.files import hash_file
 from vstory.experiment.yaml_editing import rewrite
 
 FILES = "dvc.yaml params.yaml .gitignore .dvcignore .dvc/config .dvc/.gitignore".split()
+NO_RESULTS = ("scratch", "fingerprints")
 
 
 class Project:
@@ -60,14 +62,37 @@ class Project:
         self.run("vstory", "use", *arguments)
 
     def stages_run_by(self, *command):
-        return set(re.findall("Running stage '(.*)'", self.run(*command)))
+        """Besides `fingerprint`, which always runs."""
+        return set(re.findall("Running stage '(.*)'", self.run(*command))) - {"fingerprint"}
+
+    def changed_fingerprints(self):
+        """The stages whose fingerprint is no longer the one on disk."""
+
+        def read():
+            return {f.stem: f.read_text() for f in self.root.glob("data/fingerprints/*.json")}
+
+        before = read()
+        self.run("python", "-m", "stages.fingerprint")
+        return {name for name, text in read().items() if text != before.get(name)}
+
+    def stale_stages(self):
+        """Those that DVC would run next, once the cheap stages have."""
+        self.run("dvc", "repro", "plan")
+        return set(json.loads(self.run("dvc", "status", "--json"))) - {"fingerprint"}
+
+    def experiments(self):
+        table = csv.DictReader(self.run("dvc", "exp", "show", "--csv").splitlines())
+        return [row for row in table if row["Experiment"]]
+
+    def params(self):
+        return YAML(typ="safe").load(self.root / "params.yaml")
 
     def commit(self):
         self.run("git", "add", "-A")
         self.run("git", "commit", "-q", "--allow-empty", "-m", "state")
 
     def set(self, changes):
-        values = YAML(typ="safe").load(self.root / "params.yaml")
+        values = self.params()
         for key, value in changes.items():
             *path, last = key.split(".")
             section = values
@@ -86,7 +111,7 @@ class Project:
         files = (
             f for top in ("data", "results") for f in (self.root / top).rglob("*") if f.is_file()
         )
-        outputs = (file for file in files if not file.is_relative_to(self.root / "data/scratch"))
+        outputs = (f for f in files if f.relative_to(self.root).parts[1] not in NO_RESULTS)
         return {str(file.relative_to(self.root)): hash_file(file) for file in outputs}
 
     def declared(self):
@@ -105,15 +130,20 @@ class Project:
     def assert_stages_declare_what_they_read(self):
         locked = YAML(typ="safe").load(self.root / "dvc.lock")["stages"]
         for name, (deps, params) in self.declared().items():
+            if name == "fingerprint":
+                continue
             trace = json.loads((self.traces / name).read_text())
-            assert trace["params"] or name in ("oracle@labels", "encode@insightface"), name
+            for dep in (dep for dep in deps if dep.parent.name == "fingerprints"):
+                params += self.json(dep)["settings"]
+            params += ["compute", "runtime", "corpus.dir"]  # of the machine
             if name.startswith("train@"):
                 # Only noted in the bundle, so that a change retrains nothing.
                 params += ["decode", "detect", "faces", "track", "corpus"]
-            for key in set(trace["params"]) - {"compute"}:  # which shapes no output
+            for key in set(trace["params"]) - {"graph"}:
                 assert any(f"{key}.".startswith(f"{each}.") for each in params), (name, key)
-            for plan in (self.json(dep) for dep in list(deps) if dep.parent.name == "plans"):
-                deps += [self.root / f"data/corpus/{file}" for file in plan["corpus"]]
+            if name.startswith(("train@", "generate@", "analyse@")):
+                plan = self.json(next(dep for dep in deps if dep.parent.name == "plans"))
+                deps += [self.root / "data/corpus"]
                 deps += [self.root / f"data/features/{store}.h5" for store in plan["stores"]]
             data = [self.root / f for f in trace["files"] if f.startswith(("data/", "results/"))]
             data = [file for file in data if not file.is_relative_to(self.root / "data/scratch")]

@@ -1,15 +1,16 @@
 """DVC from real frames to scores, with real pretrained models."""
 
 import csv
+import io
 import json
 import math
 import re
 import shutil
+from contextlib import contextmanager
 
 import pytest
 
 from tests.browser import opened
-from tests.conftest import ROOT
 from tests.pipeline.cuts import cut_vwp
 from tests.pipeline.project import Project
 from vstory.core.files import write_json_lines
@@ -23,6 +24,10 @@ SHORT = {
     "detect.top_k": 3,
     "detect.shortest_edge": 240,
     "decode.max_tokens": 16,
+    "encoder.size": 112,
+    "gpt.vocabulary": "corpus",
+    **{"gpt.train.batch_size": 4, "gpt.train.warmup_steps": 5},
+    **{"lstm.min_count": 1, "lstm.train.epochs": 12, "lstm.train.validate_every": 12},
 }
 
 
@@ -50,7 +55,7 @@ def test_real_frames_become_stories_and_scores(trained):
     tested = [s["id"] for s in project.lines("data/corpus/sequences.jsonl") if s["split"] == "test"]
     assert {row for row in metrics if not row.startswith("control_")} == set(RUNS)
     for run in RUNS:
-        assert set(metrics[run]) == TEXT | {"cm", "cm_strict", "repetition"}
+        assert set(metrics[run]) == TEXT | {"cm", "cm_strict", "repetition", "xent"}
         assert all(math.isfinite(value) and value >= 0 for value in metrics[run].values())
         assert metrics[run]["bleu_1"] > 0
         stories = project.lines(f"results/stories/{run}-0.jsonl")
@@ -130,7 +135,7 @@ def test_dvc_plots_draws_the_loss_curves(trained):
     assert "val_loss" in shown
 
 
-def test_push_and_pull_restore_every_artifact(trained, tmp_path):
+def test_a_clone_pulls_everything_and_trains_with_the_data_moved_or_gone(trained, tmp_path):
     project, _ = trained
     project.run("dvc", "remote", "add", "-d", "shelf", tmp_path / "remote")
     project.commit()
@@ -140,6 +145,13 @@ def test_push_and_pull_restore_every_artifact(trained, tmp_path):
     clone.run("dvc", "pull")
     assert clone.artifacts() == project.artifacts()
     assert clone.stages_run_by("dvc", "repro") == set()
+    moved = shutil.copytree(project.root.parent / "cut", tmp_path / "moved")
+    clone.set({"corpus.dir": str(moved), "runtime.device": "cpu"})
+    assert clone.stages_run_by("dvc", "repro") == set()
+    shutil.rmtree(moved)
+    clone.set({"lstm.hidden": 16})
+    ran = clone.stages_run_by("dvc", "repro", "generate@bert_hlstm-0")
+    assert ran == {"plan@bert_hlstm", "train@bert_hlstm-0", "generate@bert_hlstm-0"}
 
 
 def test_a_new_alpha_reruns_only_vcl(trained):
@@ -166,35 +178,51 @@ def test_a_new_alpha_reruns_only_vcl(trained):
         project.run("dvc", "checkout")
 
 
-def test_a_queued_sweep_extracts_nothing_again(trained):
-    project, _ = trained
-    project.run("dvc", "exp", "run", "--queue", "--name", "sweep", "-S", "vcl.alpha=0.1,2.0,4.0")
-    ran = re.findall("Running stage '(.*)'", project.run("dvc", "exp", "run", "--run-all"))
-    assert ran == ["plan@vcl", "train@vcl-0", "generate@vcl-0", "score@vcl-0", "report"] * 3
-    table = csv.DictReader(project.run("dvc", "exp", "show", "--csv").splitlines())
-    swept = [row for row in table if row["Experiment"].startswith("sweep")]
-    assert sorted(float(row["vcl.alpha"]) for row in swept) == [0.1, 2, 4]
-    assert len({row["vcl.meteor"] for row in swept}) > 1
-    assert len({row["seq2seq_obj.meteor"] for row in swept}) == 1
-
-
-def test_a_new_storyteller_is_one_file_and_one_entry(trained):
-    """The manual's example, which retrains nothing else."""
-    project, _ = trained
-    manual = (ROOT / "docs/storytellers.md").read_text()
-    code, entry = (re.search(f"(?s)```{kind}\n(.*?)```", manual)[1] for kind in ("python", "yaml"))
-    params, before = project.root / "params.yaml", project.json("results/metrics.json")
+@contextmanager
+def edited(project, files, change):
+    before = {file: file.read_text() for file in files}
     try:
-        (project.root / "storytellers/nearest.py").write_text(code)
-        params.write_text(params.read_text().replace("\nruns:\n", f"\n{entry}"))
-        ran = project.stages_run_by("dvc", "repro")
-        checks = {f"plan@{run}" for run in RUNS}  # each finds that its own code is as it was
-        own = {f"{stage}@nearest-0" for stage in ("train", "generate", "score")}
-        assert ran - checks == {"plan@nearest", *own, "report"}
-        after = project.json("results/metrics.json")
-        assert after["nearest"]["bleu_1"] > 0
-        assert {row: after[row] for row in before} == before
+        for file, text in before.items():
+            file.write_text(change(text))
+        yield
     finally:
-        (project.root / "storytellers/nearest.py").unlink()
+        for file, text in before.items():
+            file.write_text(text)
         project.run("git", "checkout", ".")
-        project.run("dvc", "checkout")
+        project.run("dvc", "checkout", "--force")
+
+
+def test_comments_and_docstrings_rerun_nothing(trained):
+    project, _ = trained
+    modules = [file for top in ("vstory", "stages") for file in project.root.glob(f"{top}/**/*.py")]
+    with edited(
+        project,
+        modules,
+        lambda text: re.sub(r'(?m)^( *""")(?=[A-Z])', r"\1New. ", text) + "# new\n",
+    ):
+        assert project.stages_run_by("dvc", "repro") == set()
+
+
+def test_a_change_to_the_lstms_retrains_only_their_runs(trained):
+    project, _ = trained
+    with edited(project, [project.root / "vstory/models/lstm/base.py"], lambda t: t + "NEW = 1\n"):
+        assert project.stale_stages() == {"train@bert_hlstm-0", "generate@bert_hlstm-0", "report"}
+
+
+def test_a_changed_test_reference_retrains_nothing(trained):
+    project, _ = trained
+    tested = {s["id"] for s in project.lines("data/corpus/sequences.jsonl") if s["split"] == "test"}
+
+    def reworded(table):
+        rows, text = list(csv.DictReader(io.StringIO(table))), io.StringIO()
+        for row in (row for row in rows if row["story_id"] in tested):
+            row |= {key: row[key].replace(" the ", " that ") for key in row if "_story" in key}
+        writer = csv.DictWriter(text, list(rows[0]))
+        writer.writeheader()
+        writer.writerows(rows)
+        return text.getvalue()
+
+    with edited(project, [project.root.parent / "cut/vwp.csv"], reworded):
+        stale = {name.partition("@")[0] for name in project.stale_stages()}
+        assert {"generate", "score"} < stale
+        assert "train" not in stale

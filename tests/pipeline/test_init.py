@@ -22,7 +22,7 @@ from vstory.experiment.yaml_editing import rewrite
 from vstory.project import pin, scaffold
 from vstory.project.project_files import LIBRARY, names_in_checkout, sources_in
 from vstory.project.scaffold import create_project, upgrade_project
-from vstory.project.template import depend_on_stamps, render_project, sample_params
+from vstory.project.template import render_project, sample_params
 
 TINY = {f"sample.{split}_films": 1 for split in ("train", "val", "test")} | {
     "sample.sequences_per_film": 2
@@ -123,12 +123,7 @@ def test_a_wheel_and_an_editable_install_write_the_same_project(from_wheel, lab,
     assert contents(project.root) == contents(lab)
     assert contents(lab)["stages/train.py"] == (ROOT / "stages/train.py").read_bytes()
     assert {"docs/settings.md", "storytellers/__init__.py", ".dvc/config"} < set(contents(lab))
-    for name, (deps, _) in project.declared().items():
-        code = [
-            dep for dep in deps if dep.relative_to(project.root).parts[0] not in ("data", "results")
-        ]
-        assert all(dep.exists() for dep in code), name
-        assert any(dep.parent.name == ".vstory" for dep in code), name
+    assert "train@vcl-0" in project.declared()
 
 
 def test_a_project_from_git_runs_in_a_bigger_repository_and_on_another_install(
@@ -174,12 +169,12 @@ def test_an_upgrade_reruns_only_the_stages_whose_code_changed(from_wheel, tmp_pa
     original = module.read_text()
     request.addfinalizer(lambda: module.write_text(original))
     module.write_text("")  # so that the stage's imports would fail
-    for command in (("python", "-m", "stages.prepare"), ("vstory", "init", ".")):
+    for command in (("python", "-m", "stages.fingerprint"), ("vstory", "init", ".")):
         done = project.attempt(*command)
         assert (done.returncode, "Traceback" in done.stderr) == (1, False)
         assert "move the pin with `vstory init --upgrade .`" in done.stderr
 
-    module.write_text(original + "# a later version\n")
+    module.write_text(original + "LATER = 1\n")
     project.run("vstory", "init", "--upgrade", ".")
     assert project.stages_run_by("dvc", "repro", "prepare") == {"prepare"}
     project.commit()
@@ -207,24 +202,10 @@ def test_the_params_are_the_samples_whatever_the_checkout_was_switched_to(tmp_pa
     assert headings == [line for line in text.splitlines() if line.startswith("#")]
 
 
-def test_library_paths_become_stamps_wherever_they_stand():
-    pipeline = """# é vstory/core
-do:
-  cmd: vstory check vstory/core
-  deps: [vstory, "vstory/core/", &a vstory/text/bert.py, *a, "vstory/models/gpt_${key}", vstory2]
-"""
-    changed = depend_on_stamps(pipeline)
-    names = ["vstory", "vstory.core", "vstory.text.bert.py", "vstory.text.bert.py", "vstory.models"]
-    deps = [*(f".vstory/{name}.sha256" for name in names), "vstory2"]
-    assert YAML(typ="safe").load(changed)["do"]["deps"] == deps
-    assert changed.splitlines()[:3] == pipeline.splitlines()[:3]
-
-
 def test_an_upgrade_refreshes_what_is_untouched_and_keeps_every_edit(lab, monkeypatch, caplog):
     edited = ["dvc.yaml", "stages/train.py", "stages/plan.py", "stages/score.py"]
     for name in edited:
         append(lab / name)
-    append(lab / "dvc.yaml", "# .vstory/vstory.metrics.api.py.sha256 .vstory/vstory.gone.sha256\n")
     (lab / "storytellers/mine.py").write_text("mine")
     before, later = contents(lab), render_project()
     for name in ("params.yaml", "dvc.yaml", "stages/train.py", "stages/draw.py"):
@@ -245,8 +226,6 @@ def test_an_upgrade_refreshes_what_is_untouched_and_keeps_every_edit(lab, monkey
             b"new",
         )
         assert not {"stages/report.py", ".vstory/new/stages/score.py.new"} & set(after)
-        assert ".vstory/vstory.metrics.api.py.sha256" in after
-        assert "vstory.gone.sha256, but vstory has no such part" in caplog.text
     pin.require_pinned_library(lab)
 
 
@@ -290,7 +269,6 @@ def test_a_folder_that_the_repository_around_it_ignores_gets_its_own(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        (".vstory/vstory.core.sha256", "0", "does not match the pinned vstory"),
         (pin.RECORD, "<<<<<<< HEAD", "missing or damaged"),
         (pin.RECORD, "[]", "missing or damaged"),
         (pin.RECORD, '{"version": 2}', "has format version 2"),

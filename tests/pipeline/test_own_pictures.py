@@ -95,7 +95,8 @@ def trained(real_data, tmp_path_factory):
             (folder / "story.txt").write_text("[male0] ran.\n[male0] met [male1].\n[male1] left.")
     project = Project.create(root / "project")
     project.environment["VSTORY_FACE_PACK"] = str(face_pack())
-    project.use("folder", "--data", root / "photos", "--add", "vlm")
+    project.use("folder", "--data", root / "photos", "--add", "cast,vlm")
+    project.set({"gpt.vocabulary": "corpus", "encoder.size": 112, "decode.no_repeat_ngram": 0})
     project.set({"gpt.layers": 1, "gpt.train.epochs": 25, "gpt.train.learning_rate": 0.001})
     project.set({"detect.shortest_edge": 200, "track.faces": True, "decode.max_tokens": 8})
     project.set({"gpt.train.validate_every": 25, "vlm.model": write_tiny_qwen(root / "qwen")})
@@ -109,7 +110,7 @@ def test_folders_become_tracks_stories_and_scores(trained):
     project.assert_stages_declare_what_they_read()
     metrics = project.json("results/metrics.json")
     tracked = {row for row in metrics if "cm_tracked" in metrics[row]}
-    assert {"seq2seq_obj", "control_cm_empty"} <= tracked
+    assert {"seq2seq", "control_cm_empty"} <= tracked
     assert not tracked & {"cast", "vlm", "control_wrong_images_cast"}
     assert all("meteor" in metrics[run] for run in ("cast", "vlm"))
     assert len(list((project.root / "results/cast").glob("*.jpg"))) == 5
@@ -135,7 +136,7 @@ def test_a_copied_bundle_tells_the_pipelines_story_with_names(trained, tmp_path,
 def test_guidance_retrains_nothing_and_drops_the_tracked_cm(trained):
     project, _ = trained
     project.set({"decode.cast_bias": 3.0})
-    ran = project.stages_run_by("dvc", "repro", "score@seq2seq_obj-0")
-    assert ran == {"generate@seq2seq_obj-0", "score@seq2seq_obj-0"}
-    scores = project.json("data/scores/seq2seq_obj-0.json")
-    assert "cm_tracked" not in scores["statistics"]["seq2seq_obj"]
+    ran = project.stages_run_by("dvc", "repro", "score@seq2seq-0")
+    assert ran == {"generate@seq2seq-0", "score@seq2seq-0"}
+    scores = project.json("data/scores/seq2seq-0.json")
+    assert "cm_tracked" not in scores["statistics"]["seq2seq"]

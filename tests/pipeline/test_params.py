@@ -9,9 +9,11 @@ from vstory.core.errors import InputError
 from vstory.core.files import write_json
 from vstory.core.params import Params
 from vstory.corpus.formats import read_listing
-from vstory.experiment.graph import Stages
+from vstory.experiment.checks import check_stages
+from vstory.experiment.graph import derive_graph, require_current_graph
 from vstory.experiment.presets import use_preset
-from vstory.experiment.validation import SECTIONS, check_labels, check_models, validate
+from vstory.experiment.validation import SECTIONS, validate
+from vstory.features.labels import check_labels
 from vstory.models.gpt.settings import GptSettings
 
 
@@ -26,6 +28,11 @@ def edit(path, pattern, replacement):
     text, count = re.subn(pattern, replacement, path.read_text(), count=1)
     assert count
     path.write_text(text)
+
+
+def check_models(params):
+    runs = params.read("runs", dict)
+    check_stages(params, ["encode@global", *(f"plan@{run}" for run in runs)])
 
 
 def comments(path):
@@ -58,16 +65,12 @@ def comments(path):
         (r"seeds: .*", "seeds: [1, 1]", "List distinct seeds"),
         (r"seeds: .*", "seeds: [0", r"line \d+: not valid YAML"),
         ("margin:", "alpha:", "duplicate key"),
-        (":GptStoryteller", ":Gpt", r"there is no vstory\.models\.gpt\.model:Gpt"),
         (r"\[grid, words", "[words", "lstm needs the store grid"),
-        ("lstm.model:BertHlstm", "gpt.model:GptStoryteller", "is not of the family lstm"),
         ("  bert_hlstm:", "  control_x:", "is no valid name"),
-        (
-            r"embed_text: \[bert\]",
-            "embed_text: []",
-            r"stages\.embed_text: is off, but its output is read",
-        ),
-        (r"  grid:\n.*\n.*\n", "", "stores: lacks 'grid'"),
+        (r"\[global, obj\]", "[globl, obj]", "there is no store 'globl'.\nDid you mean 'global'"),
+        (r"\[global, obj\]", "[obj]", "gpt needs the store global"),
+        ("features: {}", "features: {grid: {}}", r"features\.grid: is a built-in"),
+        ("features: {}", "features: {vit: {modle: x}}", "Did you mean 'model'"),
     ],
 )
 def test_a_mistake_is_named_with_its_cure(params, pattern, replacement, message):
@@ -84,7 +87,7 @@ def test_dvcs_way_of_writing_a_small_number_is_a_number(params):
 def test_weights_that_cannot_be_had_are_named_up_front(params, tmp_path):
     edit(params, "model: distilbert/distilgpt2", f"model: {tmp_path}")
     with pytest.raises(InputError, match=r"(?s)gpt\.model: can't load.*model\.safetensors"):
-        check_models(Params.load(params))
+        check_stages(Params.load(params), ["plan@vcl"])
 
 
 @pytest.mark.parametrize(
@@ -93,12 +96,19 @@ def test_weights_that_cannot_be_had_are_named_up_front(params, tmp_path):
         ("size: 112", "size: 100", r"encoder\.size: 100 is no multiple"),
         (r"layers: \S+", "layers: 12", r"gpt\.layers: .* has only 6"),
         (
-            "swin:\n  model: facebook/dinov2-small",
-            "swin:\n  model: facebook/detr-resnet-50",
-            r"swin\.model: .* is no swin or dinov2 model",
+            "model: facebook/dinov2-small # any",
+            "model: distilbert/distilgpt2 #",
+            r"encoder\.model: .* reads text",
         ),
+        (":GptStoryteller", ":Gpt", r"vstory\.models\.gpt\.model:Gpt can't be imported"),
+        ("lstm.model:BertHlstm", "gpt.model:GptStoryteller", "is not of the family lstm"),
+        ("objective: vcl", "objective: vcl\n    settings: {alhpa: 1}", "Did you mean 'alpha'"),
+        ("objective: vcl", "objective: vcl\n    settings: {alpha: -1}", r"settings\.alpha: is -1"),
+        ("objective: vcl", "objective: json:JSONDecoder", "is no Loss"),
+        ("\nruns:", "\nruns:\n  theirs: {predictions: gone.csv}", "there is no gone.csv"),
     ],
 )
+@pytest.mark.slow
 def test_a_model_that_does_not_fit_is_named_up_front(params, pattern, replacement, message):
     edit(params, pattern, replacement)
     with pytest.raises(InputError, match=message):
@@ -111,7 +121,7 @@ def test_presets_keep_comments_and_the_machines_settings(params, tmp_path):
     use_preset(params, "vwp-small", write_vwp(tmp_path / "vwp", three_splits()))
     after = Params.load(params)
     assert after.read("corpus.dir", str) == str(tmp_path / "vwp")
-    assert (after.read("stages.draw", list), after.read("runtime.device", str)) == ([], "cpu")
+    assert (derive_graph(after)["draw"], after.read("runtime.device", str)) == ([], "cpu")
     use_preset(params, "sample", None)
     assert vars(Params.load(params)) == vars(before)
     assert comments(params) == wording
@@ -120,11 +130,9 @@ def test_presets_keep_comments_and_the_machines_settings(params, tmp_path):
 def test_stores_and_stages_follow_the_runs(params):
     wording = comments(params)
     edit(params, r"  bert_hlstm:\n(    .*\n)+", "")
-    derived = use_preset(params, None, None)
-    assert (list(derived.read("stores", dict)), derived.read("stages.embed_text", list)) == (
-        ["global", "obj", "regions"],
-        [],
-    )
+    use_preset(params, None, None)
+    graph = Params.load(params.with_name("graph.yaml")).read("graph", dict)
+    assert (list(graph["encode"]), graph["embed_text"]) == (["global", "obj", "regions"], {})
     edit(params, r"(  vcl:\n(?:    .*\n)+)", r"\1# about the machine\n")
     use_preset(params, "sample", None)
     assert "sentences]\n# about the machine\n\nruntime:" in params.read_text()
@@ -180,7 +188,7 @@ def test_what_the_labels_do_not_suffice_for_is_left_out(params, tmp_path, caplog
         return use_preset(params, "vwp-paper", data)
 
     def parts(params):
-        return "oracle" in params.read("runs", dict), bool(params.read("stages.probe", dict))
+        return "oracle" in params.read("runs", dict), bool(derive_graph(params)["probe"])
 
     assert parts(use_preset(params, "vwp-paper", data)) == (False, False)
     assert all(part in caplog.text for part in ("CM is left out", "the run oracle", "Table 4"))
@@ -191,9 +199,9 @@ def test_what_the_labels_do_not_suffice_for_is_left_out(params, tmp_path, caplog
     label(2)
     sequences = read_listing(data)[1].sequences
     with pytest.raises(InputError, match=r"oracle needs labels for half of the train .*\(0 of 2"):
-        check_labels(with_oracle, sequences)
+        check_labels(derive_graph(with_oracle), sequences, "vwp")
     with pytest.raises(InputError, match="the probe needs labels with a box"):
-        check_labels(use_preset(params, "sample", None), sequences)
+        check_labels(derive_graph(use_preset(params, "sample", None)), sequences, "vwp")
 
 
 def test_a_missing_section_takes_its_defaults_and_the_rest_stays(params):
@@ -203,10 +211,40 @@ def test_a_missing_section_takes_its_defaults_and_the_rest_stays(params):
     assert (filled.read("tapm.margin", float), filled.read("vcl.alpha", float)) == (1, 0.25)
 
 
-def test_an_mmdet_config_is_among_the_detectors_deps(params):
-    edit(params, "backend: transformers", "backend: mmdet")
-    edit(params, "config: null", "config: mine.py")
-    assert use_preset(params, None, None).read("stages.detect.objects.after", str) == "mine.py"
+@pytest.mark.parametrize(
+    ("pattern", "replacement", "stage"),
+    [
+        (r"\[global, obj\]", "[global, oracle]", "oracle"),
+        ("backend: transformers", "backend: given", "detect"),
+        ("probe: true", "probe: false", "probe"),
+        (r"cast_bias: \S+", "cast_bias: 2.0", "track"),
+    ],
+)
+def test_a_key_that_changes_the_graph_stops_once(params, monkeypatch, pattern, replacement, stage):
+    monkeypatch.chdir(params.parent)
+    edit(params, pattern, replacement)
+    with pytest.raises(InputError, match=f"(?s)needs other stages .*{stage}.*same command again"):
+        require_current_graph(Params.load(params))
+    assert require_current_graph(Params.load(params)) == derive_graph(Params.load(params))
+
+
+def test_a_spare_store_only_warns(params, monkeypatch, caplog):
+    monkeypatch.chdir(params.parent)
+    edit(params, r"  bert_hlstm:\n(    .*\n)+", "")
+    assert "grid" in require_current_graph(Params.load(params))["encode"]
+    assert "No run needs all of encode, embed_text" in caplog.text
+
+
+def test_the_released_name_of_the_encoders_section_is_read_and_kept(params):
+    edit(params, "\nencoder:", "\nswin:")
+    assert use_preset(params, None, None).read("encoder.size", int) == 112
+    assert "\nswin:" in params.read_text()
+    assert "\nencoder:" not in params.read_text()
+
+
+def test_the_committed_graph_fits_the_committed_params():
+    graph = Params.load(ROOT / "graph.yaml").read("graph", dict)
+    assert graph == derive_graph(Params.load(ROOT / "params.yaml"))
 
 
 def test_a_data_set_where_the_sample_is_drawn_is_refused(params, tmp_path):
@@ -220,10 +258,7 @@ def test_a_data_set_where_the_sample_is_drawn_is_refused(params, tmp_path):
         (r"\[global, obj\]", "[global, insightface]", "insightface needs the store obj"),
         (r"\[global, obj\]", "[global, obj, insightface]", "given faces have no embedding"),
         (r"\[global, obj\]", "[global, obj, grid]", "does not read the store grid"),
-        (r"\[global, obj\]", "[global, oracle]", r"stages\.oracle: is off"),
         ("objective: xent", "objective: tapm", "need each other"),
-        ("backend: transformers", "backend: given", r"stages\.detect: does not fit"),
-        ("probe: true", "probe: false", r"stages\.probe: does not fit"),
         (r"top_k: null", "top_k: 5", "need sample: true"),
     ],
 )
@@ -234,12 +269,6 @@ def test_settings_that_do_not_go_together_are_refused(params, pattern, replaceme
 
 
 def test_a_missing_ray_gives_its_install_command(monkeypatch):
-    monkeypatch.setattr("vstory.experiment.validation.find_spec", lambda _: None)
+    monkeypatch.setattr("vstory.experiment.checks.find_spec", lambda _: None)
     with pytest.raises(InputError, match=r"pip install '\.\[ray\]'"):
-        check_models(Params({"compute": {"engine": "ray"}}))
-
-
-def test_a_misspelt_key_of_a_stages_item_is_named(params):
-    stages = Params.load(params).read("stages", dict) | {"detect": {"boxes": {"aftre": "x"}}}
-    with pytest.raises(InputError, match="Did you mean 'after'"):
-        Params({"stages": stages}).read("stages", Stages)
+        check_stages(Params({"compute": {"engine": "ray"}}), [])

@@ -1,12 +1,11 @@
 """The DVC project, without training anything."""
 
-import ast
-
 import pytest
 
 from tests.builders import three_splits, write_vwp
 from tests.pipeline.project import Project
-from vstory.core import fingerprints
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture
@@ -14,36 +13,23 @@ def project(tmp_path):
     return Project.create(tmp_path / "project")
 
 
-def has_code(file):
-    return len(ast.parse(file.read_text()).body) > 1
-
-
-def test_each_stage_depends_on_all_the_code_that_it_imports(project, monkeypatch):
-    # These only refuse bad input, or export names lazily: they shape no output.
-    exempt = {"vstory.experiment.validation", "vstory", "vstory.metrics", "stages"}
-    imports = fingerprints._imports
-    monkeypatch.setattr(fingerprints, "_imports", lambda m, f: [] if m in exempt else imports(m, f))
-    monkeypatch.chdir(project.root)
+def test_every_stage_depends_on_its_fingerprint_and_on_no_other_code(project):
     project.use("sample-all")  # it has every stage
-    in_every_plan = fingerprints.imported_files("vstory.models.storyteller")
-    scripts = {name.partition("@")[0]: deps for name, (deps, _) in project.declared().items()}
-    assert scripts.keys() == {file.stem for file in (project.root / "stages").glob("[a-z]*.py")}
-    lacking = []
-    for script, deps in scripts.items():
-        assert "vstory.core.errors" in fingerprints.imported_files(f"stages.{script}")
-        for module, file in fingerprints.imported_files(f"stages.{script}").items():
-            if has_code(file) and module not in exempt:
-                path = project.root / (module.replace(".", "/") + ".py")
-                planned = script in ("train", "generate", "analyse") and module in in_every_plan
-                if not planned and not any(map(path.is_relative_to, deps)):
-                    lacking.append(f"{script} lacks {module}")
-    assert not lacking, "\n".join(lacking)
-
-
-def test_a_plan_holds_its_own_familys_code_alone():
-    code = fingerprints.imported_files("vstory.models.gpt.model")
-    assert {"vstory.models.gpt.coherence", "vstory.models.data", "vstory.store.reader"} < set(code)
-    assert not any("lstm" in module or "metrics" in module for module in code)
+    written, stages = project.changed_fingerprints(), project.declared()
+    del stages["fingerprint"]
+    named = set()
+    for name, (deps, _) in stages.items():
+        places = [dep.relative_to(project.root) for dep in deps]
+        assert {place.parts[0] for place in places} <= {"data", "results", "graph.yaml"}
+        own = {place.stem for place in places if place.parent.name == "fingerprints"}
+        assert set() < own <= {name, name.partition("@")[0]}
+        named |= own
+    assert named == written
+    with (project.root / "vstory/report/page/report.css").open("a") as file:
+        file.write("p { color: red }")
+    assert project.changed_fingerprints() == {"report"}
+    project.set({"encoder.batch_size": 2, "runtime.device": "cpu", "vcl.alpha": 0.5})
+    assert project.changed_fingerprints() == {"plan@vcl", "plan@vcl_body"}
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ if "DVC_STAGE" in os.environ and any(word.startswith("stages.") for word in sys.
             files.add(str(arguments[0]))
 
     def note_key(self, key, kind):
-        if not sys._getframe(1).f_globals["__name__"].endswith(".validation"):
+        if not sys._getframe(1).f_globals["__name__"].endswith(".table"):  # it picks no value
             keys.add(key)
         return read_key(self, key, kind)
 
