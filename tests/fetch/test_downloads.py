@@ -192,6 +192,16 @@ def test_links_that_always_fail_do_not_block_the_rest_for_ever(tmp_path, host):
     assert fetch(tmp_path, urls, workers=1) == {"failed": 8, "downloaded": 4}
 
 
+def test_429_slows_the_run_but_gives_up_neither_host_nor_link(tmp_path, host):
+    host.scripts = {f"/{n}": [reply(429)] for n in range(10)} | {"/gone": [reply(404)]}
+    urls = [f"{url} {host.url}/gone" for url in links(host.url, 13)]
+    done = fetch(tmp_path, urls, workers=1, retries=0, backoff=0.02)
+    assert done == {"failed": 10, "downloaded": 3}
+    assert host.requests[-1][1] - host.requests[-2][1] >= 0.01  # the rate asked for gives 0.0001
+    host.scripts = {}
+    assert fetch(tmp_path, urls) == {"kept": 3, "downloaded": 10}
+
+
 def test_a_nearly_full_disk_stops_the_run(tmp_path, host, monkeypatch):
     monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(free=3e6))
     with pytest.raises(InputError, match="only 3 MB free"):

@@ -47,17 +47,50 @@ def test_from_the_archive_to_a_corpus(tmp_path, host):
     assert all((data / i.path).read_bytes() == jpeg(f"/{i.id}_o.jpg") for i in corpus.images)
 
 
-def test_the_largest_live_size_is_taken(tmp_path, host):
-    sizes = {"url_m": f"{host.url}/m", "url_l": f"{host.url}/l", "url_o": f"{host.url}/gone"}
+def test_the_best_live_size_is_taken(tmp_path, host):
+    sizes = {"url_m": f"{host.url}/m", "url_l": f"{host.url}/gone", "url_c": f"{host.url}/c"}
     links = {10: sizes, "11": {"url_o": None, "url_m": f"{host.url}/m"}, "12": {}}
     host.write_sis(tmp_path, {"1": ("a", [10, "11", "12"])}, links=links)
     host.scripts["/gone"] = [reply(404)]
     assert fetch(tmp_path).substituted == 1
-    assert (tmp_path / "images/10.jpg").read_bytes() == jpeg("/l")
+    assert (tmp_path / "images/10.jpg").read_bytes() == jpeg("/c")
     assert (tmp_path / "images/11.jpg").read_bytes() == jpeg("/m")
     assert listed_links(tmp_path) == [
         {"image": "12", "url": None, "reason": "has no link", "dead": True}
     ]
+
+
+def fifty_photos(folder, host):
+    """As the official files have them: an original and a secret, or only the medium size."""
+    photos = [str(n) for n in range(100, 150)]
+    links = {p: {"url_o": f"{host.url}/7/{p}_fff_o.png", "secret": "abc"} for p in photos[:45]}
+    links |= {p: {"url_m": f"{host.url}/7/{p}_abc.jpg"} for p in photos[45:]}
+    host.write_sis(folder, {str(n): ("a", photos[n::10]) for n in range(10)}, links=links)
+    host.scripts = {f"/7/{photo}_fff_o.png": [reply(429)] for photo in photos}
+    return photos
+
+
+def test_all_photos_arrive_from_a_host_that_refuses_originals(tmp_path, host):
+    photos = fifty_photos(tmp_path, host)
+    done = vstory("fetch", "vist", tmp_path, "--rate", 1000)
+    assert (done.returncode, "downloaded:   50\n" in done.stdout) == (0, True)
+    assert sorted(host.paths) == [f"/7/{photo}_abc_b.jpg" for photo in photos]
+    assert (tmp_path / "images/149.jpg").read_bytes() == jpeg("/7/149_abc_b.jpg")
+
+
+@pytest.mark.parametrize("status", [404, 429])
+def test_another_size_stands_in_for_one_that_is_refused(tmp_path, host, status):
+    photos = fifty_photos(tmp_path, host)
+    host.scripts |= {f"/7/{photo}_abc_b.jpg": [reply(status)] for photo in photos}
+    tally = fetch(tmp_path)
+    assert (tally.statuses["downloaded"], tally.substituted) == (50, 50)
+    assert (tmp_path / "images/100.jpg").read_bytes() == jpeg("/7/100_abc_z.jpg")
+
+
+def test_one_429_costs_no_size(tmp_path, host):
+    fifty_photos(tmp_path, host)
+    host.scripts["/7/100_abc_b.jpg"] = [reply(429), reply(body=jpeg("large"))]
+    assert fetch(tmp_path).substituted == 0
 
 
 def test_photos_are_found_and_mended_where_they_lie(tmp_path, host):

@@ -118,7 +118,7 @@ def _summary(tally: "Tally", dead_links: Path) -> str:
     if tally.replaced:
         lines.append(f"  {tally.replaced} in place of a damaged file")
     if tally.substituted:
-        lines.append(f"  {tally.substituted} from another link or size, as the first is dead")
+        lines.append(f"  {tally.substituted} from another link or size, as the first gave none")
     lines += [f"dead:         {count['dead']}", f"failed:       {count['failed']}"]
     if count["untried"]:
         lines.append(f"not tried:    {count['untried']}")

@@ -7,7 +7,7 @@ from typing import Literal
 
 from vstory.core.images import BadImageError, measure
 from vstory.core.limits import MAX_MEGAPIXELS
-from vstory.fetch.client import Client, DeadLinkError, FailedError, HostDownError
+from vstory.fetch.client import BusyError, Client, DeadLinkError, FailedError, HostDownError
 from vstory.fetch.dead_links import Loss
 from vstory.fetch.wanted import Wanted
 
@@ -34,13 +34,18 @@ def attempt(wanted: Wanted, root: Path, client: Client, known: list[Loss]) -> Ou
             losses.append(old)
             continue
         try:
-            return Outcome(wanted, "downloaded", client.download(url, _require_image), losses)
+            body = client.download(url, _require_image, has_other_link=url != wanted.urls[-1])
+            return Outcome(wanted, "downloaded", body, losses)
+        except BusyError as error:
+            losses.append(Loss(url, str(error), dead=False))
         except DeadLinkError as error:
             losses.append(Loss(url, str(error), dead=True))
-        except FailedError as error:  # a passing fault is no reason to settle for a worse link
+        except FailedError as error:  # any other passing fault is no reason for a worse link
             return Outcome(wanted, "failed", losses=[*losses, Loss(url, str(error), dead=False)])
         except HostDownError:
             return Outcome(wanted, "untried")
+    if not all(loss.dead for loss in losses):
+        return Outcome(wanted, "failed", losses=sorted(losses, key=lambda loss: not loss.dead))
     return Outcome(wanted, "dead", losses=losses or [Loss(None, "has no link", dead=True)])
 
 

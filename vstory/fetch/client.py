@@ -36,6 +36,10 @@ class FailedError(Exception):
     """A later try may work."""
 
 
+class BusyError(FailedError):
+    """The host answered 429. It is alive, and may well serve another link."""
+
+
 class HostDownError(Exception):
     """The link was not tried."""
 
@@ -44,7 +48,7 @@ class Client:
     def __init__(self, limits: Limits) -> None:
         self.limits = limits
         self.down: dict[str, str] = {}  # why each host was given up
-        self._rate_limit = RateLimit(limits.rate)
+        self._rate_limit = RateLimit(limits.rate, longest_gap=2 * limits.backoff)
         self._answered: set[str] = set()
         self._failures: Counter[str] = Counter()
         self._retry = urllib3.Retry(
@@ -54,30 +58,38 @@ class Client:
             backoff_jitter=limits.backoff / 4,
         )
 
-    def download(self, url: str, check: Check | None = None) -> bytes:
+    def download(self, url: str, check: Check | None = None, has_other_link: bool = False) -> bytes:
         """The body at `url`. `check` may raise this module's errors, if the content is wrong."""
         if (host := _host(url)) in self.down:
             raise HostDownError
+        try:
+            body = self._get_with_retries(url, check, has_other_link)
+        except (DeadLinkError, BusyError):
+            self._failures[host] = 0
+            raise
+        except FailedError as error:
+            self._failures[host] += 1
+            if host not in self._answered or self._failures[host] >= _FAILURES_IN_A_ROW:
+                self.down.setdefault(host, str(error))
+            raise
+        self._failures[host] = 0
+        self._rate_limit.speed_up()
+        return body
+
+    def _get_with_retries(self, url: str, check: Check | None, has_other_link: bool) -> bytes:
         retry = self._retry
         while True:  # urllib3's own loop would skip the rate limit, and a body that is cut off
             self._rate_limit.wait()
             try:
-                body = self._get(url, check, retry)
-            except DeadLinkError:
-                self._failures[host] = 0
-                raise
+                return self._get(url, check, retry)
             except FailedError as error:
+                if has_other_link and retry.history and isinstance(error, BusyError):
+                    raise
                 try:
                     retry = retry.increment("GET", url)
                 except MaxRetryError:
-                    self._failures[host] += 1
-                    if host not in self._answered or self._failures[host] >= _FAILURES_IN_A_ROW:
-                        self.down.setdefault(host, str(error))
                     raise error from None
-                retry.sleep()
-            else:
-                self._failures[host] = 0
-                return body
+            retry.sleep()
 
     def _get(self, url: str, check: Check | None, retry: urllib3.Retry) -> bytes:
         host, timeout = _host(url), self.limits.timeout
@@ -117,7 +129,9 @@ class Client:
                 )
             if seconds > self.limits.backoff:
                 log.warning("%s asks for a pause of %.0f s (%s).", host, seconds, reason)
-            self._rate_limit.pause(max(seconds, self.limits.backoff, retry.get_backoff_time()))
+            self._rate_limit.slow_down(max(seconds, self.limits.backoff, retry.get_backoff_time()))
+        if response.status == 429:
+            raise BusyError(reason)
         if response.status >= 300:
             raise (FailedError if response.status in _TEMPORARY else DeadLinkError)(reason)
 

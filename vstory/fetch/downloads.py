@@ -26,7 +26,7 @@ class Tally:
     statuses: Counter[Status] = field(default_factory=Counter)
     reasons: Counter[str] = field(default_factory=Counter)  # of the dead and the failed
     replaced: int = 0  # damaged files
-    substituted: int = 0  # images whose best link is dead
+    substituted: int = 0  # images whose best link gave none
 
     def add(self, outcome: Outcome) -> None:
         self.statuses[outcome.status] += 1

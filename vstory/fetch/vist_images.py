@@ -1,7 +1,9 @@
 """The photos that VIST's stories name."""
 
 import logging
+import re
 from pathlib import Path
+from typing import Any
 
 from vstory.core.errors import InputError, counted, listed
 from vstory.core.reading import as_id, read_json
@@ -12,8 +14,10 @@ from vstory.fetch.wanted import Wanted, image_path
 
 log = logging.getLogger(__name__)
 
-# Flickr's sizes from the original down to 240 pixels. Its smaller ones are thumbnails and crops.
-_SIZES = [f"url_{size}" for size in "okhlczmns"]
+# Flickr's sizes, the best first: 1,024, 1,600, 2,048, 800, 640 and 500 pixels, the original, which
+# is large and often refused, then 320 and 240. Its smaller ones are thumbnails and crops.
+_SIZES = "lhkczmons"
+_ENDINGS = {"l": "_b", "z": "_z", "m": ""}  # of the sizes that the photo's `secret` gives
 
 
 def wanted_images(root: Path) -> list[Wanted]:
@@ -54,7 +58,17 @@ def _links(file: Path) -> dict[str, tuple[str, ...]]:
             raise InputError(
                 f"{file}, image {number}: has no id.", "Mend it, or use the official SIS file."
             )
-        sizes = (str(entry.get(size) or "").strip() for size in _SIZES)
-        if urls := tuple(dict.fromkeys(filter(None, sizes))):
+        if urls := _sizes(entry):
             links[as_id(entry["id"])] = urls
     return links
+
+
+def _sizes(entry: dict[str, Any]) -> tuple[str, ...]:
+    """Official entries link one size. Others lie in its folder, as `{id}_{secret}_b.jpg`."""
+    urls = {size: url for size in _SIZES if (url := str(entry.get(f"url_{size}") or "").strip())}
+    folder = next(iter(urls.values()), "").rpartition("/")[0]
+    in_link = re.search(r"/\d+_([0-9a-f]+)\.jpg$", urls.get("m", ""))  # an original has its own
+    if folder and (secret := entry.get("secret") or (in_link and in_link[1])):
+        stem = f"{folder}/{as_id(entry['id'])}_{secret}"
+        urls = {size: f"{stem}{ending}.jpg" for size, ending in _ENDINGS.items()} | urls
+    return tuple(dict.fromkeys(urls[size] for size in _SIZES if size in urls))
