@@ -5,6 +5,7 @@ import io
 import json
 import logging
 import re
+import sys
 import unicodedata
 from collections.abc import Callable, Collection, Iterator
 from dataclasses import dataclass
@@ -15,6 +16,7 @@ from typing import Any
 import charset_normalizer
 
 from vstory.core.errors import InputError
+from vstory.core.limits import MAX_FILE_MB, MAX_NESTING
 
 log = logging.getLogger(__name__)
 
@@ -25,10 +27,15 @@ _NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")  # zip, old Office
 _ROWS_ABOVE_HEADER = 20
 
 
-def read_text(path: Path) -> str:
+def read_text(path: Path, max_mb: int = MAX_FILE_MB) -> str:
     if path.is_dir() or not path.exists():
         fault = "is a folder, not a file" if path.is_dir() else "no such file"
         raise InputError(f"{path}: {fault}.", "Check the path.")
+    if (size := path.stat().st_size) > max_mb * 10**6:
+        raise InputError(
+            f"{path}: has {-(-size // 10**6):,} MB, over the limit of {max_mb:,} MB.",
+            "Check that it is the right file, or split it.",
+        )
     raw = path.read_bytes()
     if raw.startswith(_NOT_TEXT):
         raise InputError(
@@ -58,14 +65,36 @@ def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
 
 
 def parse_json(text: str, path: Path, first_line: int = 1, **options: Any) -> Any:
+    too_deep = f"{path}: its JSON is nested deeper than the limit of {MAX_NESTING} levels."
     try:
-        return json.loads(text, strict=False, **options)
+        value = json.loads(text, strict=False, **options)
     except json.JSONDecodeError as error:
         raise InputError(
             f"{path}, line {first_line + error.lineno - 1}, column {error.colno}: "
             f"not valid JSON ({error.msg}).",
             "Mend that place, or fetch the file again if it is cut off.",
         ) from None
+    except RecursionError:
+        raise InputError(too_deep, "Check that it is the right file.") from None
+    except ValueError:
+        raise InputError(
+            f"{path}: has a number over the limit of {sys.get_int_max_str_digits():,} digits.",
+            "Shorten it.",
+        ) from None
+    if _is_too_deep(value):
+        raise InputError(too_deep, "Check that it is the right file.")
+    return value
+
+
+def _is_too_deep(value: Any) -> bool:
+    level = [value] if isinstance(value, dict | list) else []
+    for _ in range(MAX_NESTING):
+        if not level:
+            break
+        inner = (v for each in level for v in (each.values() if isinstance(each, dict) else each))
+        unpaired = (v[1] if isinstance(v, tuple) else v for v in inner)  # an object_pairs_hook's
+        level = [v for v in unpaired if isinstance(v, (dict, list))]
+    return bool(level)
 
 
 def read_json(path: Path) -> Any:

@@ -1,6 +1,7 @@
 """Checking what a reader yields, and gathering it into sequences and stories."""
 
 import os
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -8,6 +9,7 @@ from typing import Any
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from vstory.core.errors import InputError, counted, suggest
+from vstory.core.limits import MAX_ID_LENGTH
 from vstory.core.reading import as_id, as_name
 from vstory.corpus.listing import ImageFile, Listing, Problem, split_named
 from vstory.corpus.reader import Example, Reader
@@ -35,10 +37,15 @@ def gather(reader: Reader) -> Listing:
             listing.problems.append(item)
             continue
         example = item if isinstance(item, Example) else _from_dict(item, number, reader)
+        images = tuple(image for image, _ in example.files)
+        if (length := max(map(len, (example.id, *images)))) > MAX_ID_LENGTH:
+            place = re.sub(r"(\S{300})\S+", r"\1...", example.place)
+            message = f"has an id of {length:,} characters, over the limit of {MAX_ID_LENGTH:,}"
+            listing.problems.append(Problem("story", place, message))
+            continue
         if example.id in listing.aliases:
             listing.problems.append(Problem("story", example.place, "another story has this id"))
             continue
-        images = tuple(image for image, _ in example.files)
         if (key := (example.split, images)) not in sequences:
             sequences[key] = Sequence(
                 id=example.id,
@@ -106,7 +113,7 @@ def _from_dict(item: Mapping[str, Any], number: int, reader: Reader) -> Example:
     return Example(
         id=story,
         place=place,
-        files=[(path, ImageFile(path, (reader.root / path).exists())) for path in paths],
+        files=[(path, ImageFile(path, os.path.lexists(reader.root / path))) for path in paths],
         passages=passages,
         split=split,
         source=source,

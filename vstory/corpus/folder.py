@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
 from vstory.core.errors import InputError, counted
+from vstory.core.limits import MAX_STORY_FILE_MB
 from vstory.core.reading import as_name, numbered_lines, read_text
 from vstory.corpus.folder_index import FolderIndex, natural_order
 from vstory.corpus.listing import ImageFile, Problem, split_named
@@ -75,7 +76,7 @@ def _cast(folder: str, portraits: dict[str, list[str]]) -> tuple[Character, ...]
 def _with_story(sequence: Example, path: Path) -> Example:
     story = replace(sequence, id=f"{sequence.id}/{path.name}", place=str(path))
     try:
-        text = re.sub(r"\r+\n|\r", "\n", read_text(path))
+        text = re.sub(r"\r+\n|\r", "\n", read_text(path, MAX_STORY_FILE_MB))
     except InputError as error:
         return replace(story, fault=error.problem.removeprefix(f"{path}: ").rstrip("."))
     lines = tuple(line.strip() for _, line in numbered_lines(text))

@@ -1,6 +1,7 @@
 """Opening every image of a data set once, to name all that is wrong before any model loads."""
 
 import hashlib
+import re
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,10 +9,14 @@ from pathlib import Path
 from tqdm import tqdm
 
 from vstory.core.images import MEGAPIXELS_KEY, BadImageError, measure
+from vstory.core.limits import MAX_STORY_WORDS
 from vstory.corpus.listing import ImageFile, Listing, Problem
-from vstory.corpus.records import Character, Image, Sequence
+from vstory.corpus.records import Character, Image, Sequence, Story
 from vstory.corpus.settings import CorpusSettings
 from vstory.corpus.stored import Corpus
+
+# A placeholder, a word or a mark, as METEOR counts a story once its punctuation is split off.
+_TOKEN = re.compile(r"\[\w+\]|[^\s!-/:-@\[-`{-~\u2010-\u2027]+|\S")
 
 
 @dataclass(frozen=True)
@@ -48,7 +53,9 @@ def inspect(root: Path, listing: Listing, settings: CorpusSettings) -> Inspectio
             problems.append(Problem("story", f"{root}, story {sequence.id}", message))
         elif all(image in images for image in sequence.images):
             sequences.append(sequence)
-    spoilt = listing.spoilt - {story.sequence for story in listing.stories}
+    stories = _short_enough(root, listing.stories, settings.max_story_words, problems)
+    spoilt = listing.spoilt | {story.sequence for story in listing.stories}
+    spoilt -= {story.sequence for story in stories}
     sequences = [sequence for sequence in sequences if sequence.id not in spoilt]
     sequences = _with_readable_portraits(root, sequences, settings, problems)
     kept = {sequence.id for sequence in sequences}
@@ -57,11 +64,28 @@ def inspect(root: Path, listing: Listing, settings: CorpusSettings) -> Inspectio
             # Sorted, so that adding or moving a story leaves this file, and the features, alone.
             [images[image] for image in sorted({i for s in sequences for i in s.images})],
             sequences,
-            [story for story in listing.stories if story.sequence in kept],
+            [story for story in stories if story.sequence in kept],
         ),
         list(images.values()),
         problems,
     )
+
+
+def _short_enough(
+    root: Path, stories: list[Story], most: int, problems: list[Problem]
+) -> list[Story]:
+    """The stories that can be scored. The others are named here, and not after training."""
+    kept = []
+    for story in stories:
+        if (words := len(_TOKEN.findall(" ".join(story.passages)))) <= most:
+            kept.append(story)
+        else:
+            message = (
+                f"{words:,} words and marks, over the limit of {most:,} (corpus.max_story_words; "
+                f"METEOR refuses over {MAX_STORY_WORDS:,})"
+            )
+            problems.append(Problem("story", f"{root}, story {story.id}", message))
+    return kept
 
 
 def _with_readable_portraits(

@@ -78,6 +78,6 @@ def _part(item: Any, place: str) -> tuple[str, _Part]:
         if not isinstance(item, dict) or item.get(name) in (None, ""):
             raise InputError(f"{place}: has no {name}.", "Mend it, or use the official SIS file.")
     story, album, photo, order = (as_id(item[name]) for name in _FIELDS)
-    if not order.isdecimal():
-        raise InputError(f"{place}: {_FIELDS[3]} is '{order}'.", "Number the photos from 0.")
+    if not order.isdecimal() or len(order) > 9:
+        raise InputError(f"{place}: {_FIELDS[3]} is '{order[:20]}'.", "Number the photos from 0.")
     return story, _Part(int(order), photo, album, str(item.get("text") or "").strip())

@@ -4,9 +4,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from vstory.core.limits import MAX_STORY_WORDS
 from vstory.text.jars import METEOR, jar, run_java
 
-MOST_WORDS = 2000  # the aligner's time and memory grow with the square of a story's length
+MOST_WORDS = MAX_STORY_WORDS  # the aligner's time and memory grow with the square of the length
 
 # The jar's counts: two lengths, two counts of function words, four per matcher, and three more.
 _MATCHES, _CHUNKS, _MATCHED = slice(4, 20), 20, slice(21, 23)
