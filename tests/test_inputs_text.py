@@ -88,9 +88,9 @@ def test_a_workbook_is_called_one(tmp_path):
 def test_a_story_from_a_word_processor_is_not_passed_over_in_silence(tmp_path):
     write_folders(tmp_path, "ab")
     (tmp_path / "a/story.txt").rename(tmp_path / "a/story.rtf")
-    (tmp_path / "b/story.docx").write_bytes(b"PK\3\4")
     (problem,) = read_listing(tmp_path)[1].problems
-    assert (problem.kind, problem.place) == ("warning", str(tmp_path / "a/story.rtf"))
+    assert (problem.kind, problem.place) == ("warning", str(tmp_path / "a"))
+    assert "story.rtf; a story must be saved as plain text" in problem.message
 
 
 def test_paragraphs_may_end_in_carriage_returns_alone(tmp_path):

@@ -56,6 +56,14 @@ def test_sixteen_bits_are_scaled_not_clipped():
     assert (pixels(saved(Image.fromarray(grey * 257))) == grey[..., None]).all()
 
 
+def test_twelve_bits_are_scaled_to_their_own_white():
+    tags = {256: 4, 257: 1, 258: 12, 259: 1, 262: 1, 273: 8, 278: 1, 279: 6}
+    entries = b"".join(struct.pack("<HHII", tag, 3, 1, value) for tag, value in tags.items())
+    row = bytes.fromhex("000555aaafff")
+    raw = b"II*\0" + struct.pack("<I", 14) + row + struct.pack("<H", 8) + entries + bytes(4)
+    assert pixels(raw)[0, :, 0].tolist() == [0, 85, 170, 255]
+
+
 def test_transparency_goes_on_white():
     assert (pixels(saved(Image.new("RGBA", (4, 4), (9, 9, 9, 0)))) == 255).all()
     assert (pixels(saved(Image.new("P", (4, 4), 0), transparency=0)) == 255).all()

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tests.builders import save_picture, three_splits, vstory, write_folders, write_vwp
+from tests.builders import picture, save_picture, three_splits, vstory, write_folders, write_vwp
 from vstory.core.errors import InputError
 from vstory.corpus.appearances import write_appearances
 from vstory.corpus.cast import Cast
@@ -41,6 +41,21 @@ def test_a_passage_is_a_line_or_a_paragraph(tmp_path, text, encoding):
     write_folders(tmp_path, ["day"])
     (tmp_path / "day/story.txt").write_bytes(text.encode(encoding))
     assert [story.passages for story in read_listing(tmp_path)[1].stories] == [TOLD]
+
+
+def test_rare_suffixes_are_read_and_every_other_file_is_named(tmp_path):
+    day = tmp_path / "day"
+    day.mkdir()
+    kinds = {"1.jpe": "JPEG", "2.mpo": "MPO", "3.jpg_large": "JPEG", "4.HIF": "HEIF"}
+    for name, kind in kinds.items():
+        more = {"save_all": True, "append_images": [picture(1)]} if kind == "MPO" else {}
+        picture().save(day / name, kind, **more)
+    for name in ("day/5.CR2", "day/6", "day/desktop.ini", "notes.txt"):
+        (tmp_path / name).write_bytes(b"x")
+    done = vstory("check", tmp_path)
+    assert (done.returncode, "1.jpe, 2.mpo, 3.jpg_large, 4.HIF" in done.stdout) == (0, True)
+    assert f"{day}: not read: 5.CR2, 6.\n" in done.stdout
+    assert f"{tmp_path}: not read: notes.txt.\n" in done.stdout
 
 
 def test_a_story_that_does_not_fit_is_named(tmp_path):

@@ -32,6 +32,8 @@ def _opened(raw: bytes) -> Iterator[Image.Image]:
         with Image.open(io.BytesIO(raw), formats=_FORMATS) as image:
             yield image
     except UnidentifiedImageError:
+        if raw.startswith((b"II*\0", b"MM\0*")):
+            raise BadImageError("is a damaged TIFF, or a kind that Pillow can't read") from None
         is_page = raw.lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"<")
         raise BadImageError("is a web page" if is_page else "is not an image") from None
     except (OSError, ValueError, SyntaxError, EOFError, RuntimeError, struct.error) as error:
@@ -63,7 +65,9 @@ def decode(raw: bytes) -> Image.Image:
         with suppress(*_BAD_TAGS):
             ImageOps.exif_transpose(image, in_place=True)
         if image.mode.startswith("I"):  # `convert` would clip 16 bits instead of scaling them
-            levels = np.asarray(image).clip(0, 65535) / 257
+            bits = getattr(image, "tag_v2", {}).get(ExifTags.Base.BitsPerSample)
+            white = 4095 if bits == (12,) else 65535
+            levels = np.asarray(image).clip(0, white) / (white / 255)
             image = Image.fromarray(levels.round().astype(np.uint8))
         if image.has_transparency_data:
             background = Image.new("RGBA", image.size, BACKGROUND)

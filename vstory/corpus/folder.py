@@ -6,9 +6,10 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path, PurePosixPath
 
-from vstory.core.errors import InputError, counted
-from vstory.core.limits import MAX_STORY_FILE_MB
+from vstory.core.errors import InputError, counted, listed
+from vstory.core.limits import MAX_IMAGES, MAX_STORY_FILE_MB
 from vstory.core.reading import as_name, numbered_lines, read_text
+from vstory.corpus import appearances
 from vstory.corpus.folder_index import FolderIndex, natural_order
 from vstory.corpus.listing import ImageFile, Problem, split_named
 from vstory.corpus.reader import Example, Reader
@@ -39,15 +40,14 @@ class FolderReader(Reader):
     def read(self) -> Iterator[Example | Problem]:
         root, (images, portraits) = self.index.root, _folders(self.index)
         if loose := images.pop(".", None):
-            message = f"{counted(len(loose), 'image')} in no sequence's folder, not read"
+            message = (
+                f"{counted(len(loose), 'image')} in no sequence's folder, not read: {listed(loose)}"
+            )
             yield Problem("warning", str(root), message)
         texts = defaultdict(list)
         for path in sorted(self.index.documents(".txt"), key=lambda p: natural_order(p.name)):
             texts[path.parent].append(path)
-        for path in self.index.documents(*_WORD_PROCESSORS):
-            if path.parent.relative_to(root).as_posix() in images and not texts[path.parent]:
-                message = "is not read; if it is the story, save it as plain text (.txt)"
-                yield Problem("warning", str(path), message)
+        yield from _passed_over(self.index, {root / folder for folder in images})
         for folder, files in images.items():
             top, *below = PurePosixPath(folder).parts
             split = split_named(top) if below else None
@@ -63,6 +63,20 @@ class FolderReader(Reader):
             )
             yield sequence
             yield from (_with_story(sequence, path) for path in texts[root / folder])
+
+
+def _passed_over(index: FolderIndex, sequences: set[Path]) -> Iterator[Problem]:
+    """A warning for each folder with files that are not read."""
+    names = defaultdict(list)
+    for path in index.others:
+        is_story = path.parent in sequences and path.suffix.lower() == ".txt"
+        if not is_story and path.name.lower() != appearances.FILE:
+            names[path.parent].append(path.name)
+    for folder, files in names.items():
+        message = f"not read: {listed(files, MAX_IMAGES)}"
+        if any(name.lower().endswith(_WORD_PROCESSORS) for name in files):
+            message += "; a story must be saved as plain text (.txt)"
+        yield Problem("warning", str(folder), message)
 
 
 def _cast(folder: str, portraits: dict[str, list[str]]) -> tuple[Character, ...]:

@@ -9,9 +9,12 @@ from pathlib import Path, PurePosixPath
 from vstory.core.errors import InputError
 
 IMAGE_SUFFIXES = frozenset(
-    ".jpg .jpeg .jfif .png .gif .webp .heic .heif .avif .bmp .tif .tiff".split()
+    f".{kind}{size}"
+    for kind in "jpg jpeg jpe jfif jif mpo png gif webp heic heif hif avif bmp tif tiff".split()
+    for size in ("", "_large", "-large", ":large", "_orig", ":orig", "_medium", "_small")  # Twitter
 )
-SYSTEM_FILES = (".", "~$", "__MACOSX", "@eaDir")  # how their names start
+# How their names start.
+SYSTEM_FILES = (".", "~$", "__MACOSX", "@eaDir", "Thumbs.db", "thumbs.db", "desktop.ini", "Icon\r")
 
 
 def _key(name: str) -> str:
@@ -30,7 +33,7 @@ class FolderIndex:
             raise InputError(f"{root}: no such folder.", "Give the folder that holds the data set.")
         self.root = root
         self._images: dict[str, list[str]] = defaultdict(list)
-        self._others: list[Path] = []
+        self.others: list[Path] = []  # the files that are no images
         self._walk(root, "", {root.resolve()})
 
     def _walk(self, folder: Path, prefix: str, above: set[Path]) -> None:
@@ -45,10 +48,10 @@ class FolderIndex:
             elif dot + suffix in IMAGE_SUFFIXES:
                 self._images[stem].append(prefix + entry.name)
             else:
-                self._others.append(folder / entry.name)
+                self.others.append(folder / entry.name)
 
     def documents(self, *suffixes: str) -> list[Path]:
-        return [path for path in self._others if path.name.lower().endswith(suffixes)]
+        return [path for path in self.others if path.name.lower().endswith(suffixes)]
 
     def images(self) -> list[str]:
         return [path for paths in self._images.values() for path in paths]
