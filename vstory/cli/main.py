@@ -5,6 +5,7 @@ import typer
 from vstory.cli.check import check
 from vstory.cli.fetch import fetch
 from vstory.cli.init import init
+from vstory.cli.labels import labels
 from vstory.cli.pictures import cast, tell
 from vstory.cli.score import score
 from vstory.cli.study import study
@@ -21,6 +22,7 @@ app = typer.Typer(
 for command in (tell, cast, init, check, use, score):
     app.command()(command)
 app.add_typer(fetch, name="fetch")
+app.add_typer(labels, name="labels")
 app.add_typer(study, name="study")
 
 

@@ -1,0 +1,1 @@
+"""Character labels for VWP, from the actor ids that MovieNet publishes for its frames."""
