@@ -24,8 +24,22 @@ def test_auto_says_that_it_took_the_cpu(caplog):
     assert "cpu (no GPU found)" in caplog.text
 
 
-@pytest.mark.parametrize(("has_bf16", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
-def test_mixed_precision_only_where_the_hardware_has_it(monkeypatch, has_bf16, dtype):
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: has_bf16)
+@pytest.mark.parametrize(
+    ("vendor", "flags", "dtype"),
+    [
+        ("GenuineIntel", "", torch.float32),
+        ("GenuineIntel", "bf16", torch.float32),
+        ("GenuineIntel", "bf16 amx", torch.float32),
+        ("GenuineIntel", "bf16 amx allowed", torch.bfloat16),
+        ("AuthenticAMD", "", torch.float32),
+        ("AuthenticAMD", "bf16", torch.bfloat16),
+    ],
+)
+def test_a_cpu_takes_bf16_only_where_it_is_faster(monkeypatch, tmp_path, vendor, flags, dtype):
+    (tmp_path / "cpuinfo").write_text(f"processor\t: 0\nvendor_id\t: {vendor}\n")
+    monkeypatch.setattr("vstory.core.hardware._CPU_INFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: "bf16" in flags)
+    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: "amx" in flags)
+    monkeypatch.setattr(torch.cpu, "_init_amx", lambda: "allowed" in flags)
     with choose_hardware(RuntimeSettings()).autocast():
         assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == dtype

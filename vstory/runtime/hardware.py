@@ -4,6 +4,7 @@ import ctypes
 import logging
 import platform
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ log = logging.getLogger(__name__)
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_CPU_INFO = Path("/proc/cpuinfo")
 
 
 @dataclass(frozen=True)
@@ -57,7 +59,19 @@ def _fastest_precision(device: str) -> str:
     # Emulated bf16 is slower than fp32, so ask for the instructions themselves.
     if device == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
-    return "bf16" if torch.cpu._is_avx512_bf16_supported() else "fp32"
+    return "bf16" if _cpu_is_faster_in_bf16() else "fp32"
+
+
+def _cpu_is_faster_in_bf16() -> bool:
+    """Without AMX, Intel's bf16 is slower than its fp32: 44 against 78 GFLOPS."""
+    if not torch.cpu._is_avx512_bf16_supported():
+        return False
+    # A hypervisor or an old kernel may list AMX and still withhold it.
+    return (torch.cpu._is_amx_tile_supported() and torch.cpu._init_amx()) or _is_amd()
+
+
+def _is_amd() -> bool:
+    return "AuthenticAMD" in (_CPU_INFO.read_text() if _CPU_INFO.exists() else platform.processor())
 
 
 def _keep_freed_memory() -> None:
