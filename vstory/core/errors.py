@@ -69,5 +69,14 @@ def command_line() -> Iterator[None]:
             f"error: {place}{error.strerror}.\n"
             "Check the path, its permissions and the free space, then run again."
         )
+    except RuntimeError as error:
+        # torch is not imported here, and only a process that has it can raise its error.
+        if not isinstance(error, getattr(sys.modules.get("torch"), "OutOfMemoryError", ())):
+            raise
+        sys.exit(
+            f"error: {str(error).partition(' GPU ')[0]}\n"
+            "Stop other programs on the GPU, or lower compute.micro_batch for training, or "
+            "batch_size for another stage. Then run again."
+        )
     finally:
         logger.removeHandler(handler)

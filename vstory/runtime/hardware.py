@@ -3,6 +3,8 @@
 import ctypes
 import logging
 import platform
+import re
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -27,8 +29,7 @@ class Hardware:
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A cluster's worker gets the same care as the machine that chose this."""
         self.__dict__.update(state)
-        if self.device.type == "cpu":
-            _keep_freed_memory()
+        _tune(self.device.type)
 
     def autocast(self) -> torch.autocast:
         mixed = self.precision != "fp32"
@@ -36,23 +37,71 @@ class Hardware:
 
 
 def choose_hardware(settings: RuntimeSettings) -> Hardware:
-    has_gpu = torch.cuda.is_available()
-    if settings.device == "cuda" and not has_gpu:
-        raise SettingError(
-            "runtime.device",
-            "is cuda, but torch finds no GPU.",
-            "Check the driver and CUDA_VISIBLE_DEVICES, or set runtime.device: cpu.",
-            "Check the driver and CUDA_VISIBLE_DEVICES, or pass --device cpu.",
-        )
-    device = "cuda" if has_gpu and settings.device != "cpu" else "cpu"
+    device, reason = _choose_device(settings.device)
     precision = _fastest_precision(device) if settings.precision == "auto" else settings.precision
     if (device, precision) == ("cpu", "fp16"):
         raise SettingError("runtime.precision", "fp16 needs a GPU.", "Set runtime.precision: auto.")
-    if device == "cpu":
-        _keep_freed_memory()
-    reason = " (no GPU found)" if settings.device == "auto" and not has_gpu else ""
+    _tune(device)
     log.info("Running on %s%s in %s.", device, reason, precision)
     return Hardware(torch.device(device), precision)
+
+
+def _choose_device(wanted: str) -> tuple[str, str]:
+    """The device, and a remark on why `auto` took the CPU."""
+    if wanted == "cpu":
+        return "cpu", ""
+    if fault := gpu_fault():
+        cure = f"{fault.cure} To do without the GPU, set runtime.device: cpu."
+        if wanted == "cuda":
+            raise InputError(f"params.yaml, runtime.device: is cuda, but {fault.problem}", cure)
+        log.warning("warning: %s\n%s", fault.problem, cure)
+        return "cpu", " (torch can't use the GPU)"
+    if torch.cuda.is_available():
+        return "cuda", ""
+    is_built = torch.backends.cuda.is_built()
+    if wanted == "auto":
+        return "cpu", " (no GPU found)" if is_built else " (this torch is built without CUDA)"
+    if is_built:
+        fact, cure = "torch finds no GPU", "Check the driver and CUDA_VISIBLE_DEVICES"
+    else:
+        fact, cure = "this torch is built without CUDA", "Install a CUDA build (docs/install.md)"
+    raise InputError(
+        f"params.yaml, runtime.device: is cuda, but {fact}.", f"{cure}, or set runtime.device: cpu."
+    )
+
+
+def gpu_fault() -> InputError | None:
+    """Why torch can't use this machine's GPU. None if it can, or if there is no GPU."""
+    if torch.version.cuda is None:
+        return None
+    with warnings.catch_warnings(action="ignore"):  # torch's own say the same, at length
+        # The count comes from NVML, which sees a card behind any driver.
+        if not torch.cuda.is_available() and not torch.cuda.device_count():
+            return None
+        try:
+            torch.cuda.init()
+        except RuntimeError as error:
+            reason = str(error).partition("\n")[0].partition(" Please ")[0]
+            return InputError(
+                f"torch, built for CUDA {torch.version.cuda}, can't start the GPU. {reason}",
+                "Update the driver (CUDA 13 needs 580 or later), or install torch's build for an "
+                "older CUDA (docs/install.md).",
+            )
+    capability, builds = torch.cuda.get_device_capability(), torch.cuda.get_arch_list()
+    if not builds or any(_runs_on(build, capability) for build in builds):
+        return None
+    return InputError(
+        f"this torch has no kernels for the {torch.cuda.get_device_name()} "
+        f"(sm_{capability[0]}{capability[1]}), only for {', '.join(builds)}.",
+        "Install a build of torch that has: for a card below sm_75, the one for CUDA 12.6 "
+        "(docs/install.md).",
+    )
+
+
+def _runs_on(build: str, card: tuple[int, int]) -> bool:
+    """`sm_86` runs on later cards of its generation, and `compute_86` on all later ones."""
+    built = divmod(int(re.sub(r"\D", "", build)), 10)
+    return built <= card and (built[0] == card[0] or build.startswith("compute"))
 
 
 def _fastest_precision(device: str) -> str:
@@ -72,6 +121,18 @@ def _cpu_is_faster_in_bf16() -> bool:
 
 def _is_amd() -> bool:
     return "AuthenticAMD" in (_CPU_INFO.read_text() if _CPU_INFO.exists() else platform.processor())
+
+
+def _tune(device: str) -> None:
+    if device == "cpu":
+        _keep_freed_memory()
+        return
+    # H100s prefer cuDNN's attention, which plans anew for each shape. A run has hundreds.
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    # torch 2.14 sends outer products, as in the LSTMs' backward pass, to Triton, which needs a C
+    # compiler and Python.h.
+    if native := getattr(torch.backends, "python_native", None):
+        native.triton.disable()
 
 
 def _keep_freed_memory() -> None:
