@@ -9,6 +9,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
+import onnxruntime
 import PIL.Image
 import pytest
 
@@ -150,9 +151,38 @@ def test_cuda_never_runs_on_the_cpu(settings, monkeypatch):
         check_faces(settings, "cuda")
     # As with a build for GPUs whose driver fails: it offers CUDA, and starts on the CPU.
     monkeypatch.setattr("onnxruntime.get_available_providers", lambda: [CUDA, CPU])
-    monkeypatch.setattr("vstory.vision.faces.load_pack", lambda s, _: load_pack(s, CPU))
-    with pytest.raises(InputError, match="could not start on a GPU"):
-        InsightFaceModel(settings, "cuda")
+    monkeypatch.setattr("vstory.vision.face_pack.load_pack", lambda s, _: load_pack(s, CPU))
+    for start in (check_faces, InsightFaceModel):
+        with pytest.raises(InputError, match="could not start on a GPU"):
+            start(settings, "cuda")
+
+
+@pytest.mark.filterwarnings("ignore:Specified provider")
+def test_cudas_libraries_are_loaded_before_the_first_session(settings, monkeypatch):
+    """They come with torch, in folders where onnxruntime looks only when it is asked to."""
+    events, start = [], onnxruntime.InferenceSession.__init__
+    monkeypatch.setattr("insightface.model_zoo.onnxruntime_utils._CUDA_PRELOAD_COMPLETE", False)
+    monkeypatch.setattr(onnxruntime, "preload_dlls", lambda: events.append("preload"))
+    monkeypatch.setattr(
+        onnxruntime.InferenceSession,
+        "__init__",
+        lambda *arguments, **options: events.append("session") or start(*arguments, **options),
+    )
+    load_pack(settings, CUDA)
+    assert events == ["preload", "session", "session"]
+
+
+def test_a_gpu_that_fails_at_its_first_image_is_refused_by_the_check(settings, monkeypatch):
+    def fail(*_):
+        raise RuntimeError("CUDNN failure 1002")
+
+    pack = load_pack(settings, CPU)
+    monkeypatch.setattr("vstory.vision.face_pack.load_pack", lambda *_: pack)
+    monkeypatch.setattr(onnxruntime.InferenceSession, "get_providers", lambda _: [CUDA, CPU])
+    check_faces(settings)
+    monkeypatch.setattr(onnxruntime.InferenceSession, "run", fail)
+    with pytest.raises(InputError, match=r"fails on the GPU\. CUDNN failure"):
+        check_faces(settings)
 
 
 def test_the_check_imports_no_torch(settings):

@@ -8,6 +8,8 @@ from contextlib import redirect_stdout
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from vstory.core.errors import InputError, SettingError
 from vstory.vision.settings import FaceSettings
 
@@ -24,8 +26,32 @@ _CONTENTS = (
 def check_faces(settings: FaceSettings, device: str = "auto") -> None:
     """Refuse now what would stop the faces stage later. A named pack is downloaded."""
     if settings.backend == "insightface":
-        choose_provider(device)
-        load_pack(settings, CPU)
+        start_pack(settings, device)
+
+
+def start_pack(settings: FaceSettings, device: str) -> tuple[Any, bool]:
+    """The pack, and whether it is on a GPU, where it has then run once."""
+    pack = load_pack(settings, choose_provider(device))
+    sessions = [model.session for model in pack.models.values()]
+    # onnxruntime moves to the CPU by itself when CUDA fails, at the start or at any call.
+    on_gpu = all(CUDA in session.get_providers() for session in sessions)
+    for session in sessions:
+        session.disable_fallback()
+    cure = "Check the driver, and that onnxruntime-gpu is built for torch's CUDA (docs/install.md)"
+    if device == "cuda" and not on_gpu:
+        raise InputError(
+            "params.yaml, runtime.device: is cuda, but onnxruntime could not start on a GPU.",
+            f"{cure}; or set runtime.device: auto to find faces on the CPU.",
+        )
+    if on_gpu:
+        try:  # a missing cuDNN or kernel shows only at the first convolution
+            pack.get(np.zeros((settings.size, settings.size, 3), np.uint8))
+        except Exception as error:
+            raise InputError(
+                f"params.yaml, faces.backend: onnxruntime fails on the GPU. {_reason(error)}",
+                f"{cure}; or put onnxruntime in its place, to find faces on the CPU.",
+            ) from error
+    return pack, on_gpu
 
 
 def choose_provider(device: str) -> str:

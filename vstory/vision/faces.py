@@ -9,10 +9,9 @@ import numpy as np
 import PIL.Image
 
 from vstory.core.boxes import Box
-from vstory.core.errors import SettingError
 from vstory.core.files import hash_file, hash_text
 from vstory.runtime.reloading import Reloaded
-from vstory.vision.face_pack import CUDA, choose_provider, load_pack
+from vstory.vision.face_pack import start_pack
 from vstory.vision.settings import FaceSettings
 
 log = logging.getLogger(__name__)
@@ -41,24 +40,12 @@ class FaceModel(Protocol):
 class InsightFaceModel(Reloaded):
     def __init__(self, settings: FaceSettings, device: str) -> None:
         self.settings = settings
-        self._pack = load_pack(settings, choose_provider(device))
-        models = list(self._pack.models.values())
-        # onnxruntime moves to the CPU by itself when CUDA fails, at the start or at any call.
-        on_gpu = all(CUDA in model.session.get_providers() for model in models)
-        if device == "cuda" and not on_gpu:
-            raise SettingError(
-                "runtime.device",
-                "is cuda, but onnxruntime could not start on a GPU.",
-                "Check the driver, and that CUDA and cuDNN are those that onnxruntime-gpu needs; "
-                "or set runtime.device: auto to find faces on the CPU.",
-            )
-        for model in models:
-            model.session.disable_fallback()
+        self._pack, on_gpu = start_pack(settings, device)
         self.device = "cuda" if on_gpu else "cpu"
         reason = " (onnxruntime found no GPU)" if device == "auto" and not on_gpu else ""
         log.info("Finding faces on %s%s.", self.device, reason)
         self.name = Path(self._pack.model_dir).name
-        files = sorted(hash_file(Path(model.model_file)) for model in models)
+        files = sorted(hash_file(Path(model.model_file)) for model in self._pack.models.values())
         self.weights = hash_text("".join(files))[:16]
         self.preprocessing = f"faces at {settings.size} from score {settings.min_score:g}"
         self.width: int = self._pack.models["recognition"].output_shape[1]
