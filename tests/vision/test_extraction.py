@@ -200,6 +200,8 @@ def test_mixed_precision_keeps_the_boxes_and_features(frames, encoder):
     image, bf16 = load_image(root, images[0]), Hardware(torch.device("cpu"), "bf16")
     (found,) = TransformersDetector(DETECT, bf16).detect([image])
     assert all(max(body.iou(each.box) for each in found) > 0.8 for body in truth)
+    shares = torch.tensor([each.box.width / image.width for each in found])
+    assert (shares - shares.bfloat16()).abs().max() > 1e-5  # so they were never rounded to bf16
     exact, mixed = (
         each.encode([each.resize(image)])[0] for each in (encoder, PooledEncoder(POOLED, bf16))
     )

@@ -1,6 +1,7 @@
 """Finding people and things."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import PIL.Image
@@ -39,6 +40,7 @@ class TransformersDetector(Reloaded):
         names = model.config.id2label
         self.labels = [names.get(label, "").lower() for label in range(max(names) + 1)]
         self.weights = fingerprint(model)
+        _keep_boxes_in_fp32(model)
         self._model = model.to(hardware.device, memory_format=torch.channels_last)
 
     @torch.inference_mode()
@@ -65,6 +67,18 @@ class TransformersDetector(Reloaded):
             ]
             for result in results
         ]
+
+
+def _keep_boxes_in_fp32(model: torch.nn.Module) -> None:
+    """In bf16, a box's centre would move in steps of up to 1/256 of the image's width."""
+
+    def forward(layer: torch.nn.Linear, inputs: torch.Tensor) -> torch.Tensor:
+        with torch.autocast(inputs.device.type, enabled=False):
+            return torch.nn.functional.linear(inputs.float(), layer.weight, layer.bias)
+
+    for name, layer in model.named_modules():
+        if "bbox" in name and isinstance(layer, torch.nn.Linear):
+            layer.forward = partial(forward, layer)  # type: ignore[method-assign]
 
 
 def keep_best(
