@@ -3,6 +3,7 @@
 import typer
 
 from vstory.cli.check import check
+from vstory.cli.doctor import doctor
 from vstory.cli.fetch import fetch
 from vstory.cli.init import init
 from vstory.cli.labels import labels
@@ -19,7 +20,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (tell, cast, init, check, use, score):
+for command in (tell, cast, init, check, use, doctor, score):
     app.command()(command)
 app.add_typer(fetch, name="fetch")
 app.add_typer(labels, name="labels")

@@ -53,7 +53,7 @@ def _choose_device(wanted: str) -> tuple[str, str]:
     if fault := gpu_fault():
         cure = f"{fault.cure} To do without the GPU, set runtime.device: cpu."
         if wanted == "cuda":
-            raise InputError(f"params.yaml, runtime.device: is cuda, but {fault.problem}", cure)
+            raise SettingError("runtime.device", f"is cuda, but {fault.problem}", cure, fault.cure)
         log.warning("warning: %s\n%s", fault.problem, cure)
         return "cpu", " (torch can't use the GPU)"
     if torch.cuda.is_available():
@@ -65,8 +65,7 @@ def _choose_device(wanted: str) -> tuple[str, str]:
         fact, cure = "torch finds no GPU", "Check the driver and CUDA_VISIBLE_DEVICES"
     else:
         fact, cure = "this torch is built without CUDA", "Install a CUDA build (docs/install.md)"
-    raise InputError(
-        f"params.yaml, runtime.device: is cuda, but {fact}.", f"{cure}, or set runtime.device: cpu."
+    raise SettingError("runtime.device", f"is cuda, but {fact}.", f"{cure}, or set runtime.device: cpu.", f"{cure}, or pass --device cpu."
     )
 
 

@@ -28,10 +28,14 @@ def fetch_checkpoint(setting: str, name: str) -> Path:
     return path
 
 
-def _downloaded(setting: str, url: str) -> Path:
+def download_path(url: str) -> Path:
     cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
     name = re.sub(r"[^\w.-]", "_", url.partition("?")[0].rpartition("/")[2], flags=re.ASCII)
-    target = cache / "vstory" / "checkpoints" / f"{hash_text(url)[:12]}-{name[-100:]}"
+    return cache / "vstory" / "checkpoints" / f"{hash_text(url)[:12]}-{name[-100:]}"
+
+
+def _downloaded(setting: str, url: str) -> Path:
+    target = download_path(url)
     if target.is_file():
         return target
 

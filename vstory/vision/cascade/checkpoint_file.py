@@ -17,7 +17,7 @@ PUBLISHED = (
 
 def check_mmdet(settings: DetectSettings) -> None:
     """The checkpoint comes last, since it may be a long download."""
-    _require_packages()
+    require_packages()
     config_path(settings)
     checkpoint_path(settings)
 
@@ -52,7 +52,7 @@ def shipped_configs() -> Path:
     return package / ".mim" / "configs"
 
 
-def _require_packages() -> None:
+def require_packages() -> None:
     if missing := [name for name in ("mmdet", "mmcv", "mmengine", "cv2") if not find_spec(name)]:
         raise SettingError(
             "detect.backend",

@@ -1,0 +1,1 @@
+from tests.fetch.conftest import host  # noqa: F401

@@ -1,0 +1,30 @@
+import shutil
+
+import pytest
+
+from tests.builders import three_splits, write_vist, write_vwp
+from tests.conftest import ROOT
+from vstory.doctor.needs import Needs
+from vstory.pipeline.params import Params
+from vstory.pipeline.presets import use_preset
+
+
+@pytest.mark.parametrize(
+    ("preset", "added", "sections", "extras"),
+    [
+        ("sample", [], "detect swin cnn bert gpt", False),
+        ("sample", ["vlm"], "detect track swin cnn bert gpt vlm", False),
+        ("vwp-paper", [], "swin gpt", True),
+        ("vist-paper", [], "cnn bert", False),
+    ],
+)
+def test_only_what_the_runs_read_is_needed(tmp_path, preset, added, sections, extras):
+    params = shutil.copy(ROOT / "params.yaml", tmp_path / "params.yaml")
+    write_vwp(tmp_path / "vwp-paper", three_splits())
+    for number, split in enumerate(("train", "val", "test")):
+        write_vist(tmp_path / "vist-paper", {number: (number, [number])}, split)
+    data = None if preset == "sample" else tmp_path / preset
+    use_preset(params, preset, data, added)
+    needs = Needs.of(Params.load(params))
+    assert list(needs.models) == [f"{section}.model" for section in sections.split()]
+    assert (bool(needs.mmdet), bool(needs.faces), needs.data) == (extras, extras, data)

@@ -1,0 +1,1 @@
+"""`vstory doctor`: trying what a run will need, before the run."""

@@ -1,0 +1,48 @@
+"""What the runs in params.yaml will need."""
+
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, Self
+
+from vstory.core.components import is_component
+from vstory.experiment.graph import needed_stores
+from vstory.experiment.validation import read_runs, read_section
+from vstory.features.table import store_table
+from vstory.core.settings import ComputeSettings, RuntimeSettings
+from vstory.corpus.settings import SAMPLE_DIR
+from vstory.pipeline.params import Params
+from vstory.vision.settings import DetectSettings, FaceSettings
+
+
+@dataclass(frozen=True)
+class Needs:
+    """The defaults are what any run needs, for use outside a project."""
+
+    runtime: RuntimeSettings = field(default_factory=RuntimeSettings)
+    compute: ComputeSettings = field(default_factory=ComputeSettings)
+    models: dict[str, str] = field(default_factory=dict)  # hub names or folders, by setting
+    mmdet: DetectSettings | None = None
+    faces: FaceSettings | None = None
+    data: Path | None = None  # the data set's folder, unless the sample is drawn
+    stores: frozenset[str] = frozenset()
+    gpt_bundles: int = 0
+
+    @classmethod
+    def of(cls, params: Params) -> Self:
+        stores, table = needed_stores(params), store_table(params)
+        families = [run.family for run in read_runs(params).values() if not run.predictions]
+        sections = [*(section for name in stores for section in table[name].sections), *families]
+        detect, faces = params.read("detect", DetectSettings), params.read("faces", FaceSettings)
+        others = ("faces", "lstm", *["detect"] * (detect.backend != "transformers"))
+        models = {f"{s}.model": read_section(params, s)["model"] for s in sections if s not in others}
+        data = params.read("corpus.dir", str)
+        return cls(
+            runtime=params.read("runtime", RuntimeSettings),
+            compute=params.read("compute", ComputeSettings),
+            models={key: model for key, model in models.items() if not is_component(model)},
+            mmdet=detect if "detect" in stores and detect.backend == "mmdet" else None,
+            faces=faces if "faces" in stores and faces.backend == "insightface" else None,
+            data=None if data == SAMPLE_DIR else Path(data),
+            stores=frozenset(stores),
+            gpt_bundles=families.count("gpt") * len(params.read("seeds", list[int])),
+        )
