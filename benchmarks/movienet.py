@@ -67,11 +67,11 @@ def tracker(relabelled: Path) -> dict[str, Any]:
     """The tracker as shipped. Its weights were fitted on these frames, with the other labels."""
     from benchmarks.tracker import agreement as pairs
     from benchmarks.tracker_data import see
-    from vstory.pipeline.workshop import Preprocessing
+    from vstory.inference.preprocessing import preprocessing
     from vstory.vision.tracking.linking import FITTED, Fitted
     from vstory.vision.tracking.tracker import track
 
-    seen, _ = see(relabelled, Preprocessing())
+    seen, _ = see(relabelled, preprocessing())
     for n, each in enumerate(seen):  # a last frame may have labels, but no file
         found = each.sequence.appearances
         assert found

@@ -6,9 +6,8 @@ import torch
 
 from tests.gpu import OLD_DRIVER, plug_in
 from vstory.core.errors import InputError, command_line
-from vstory.runtime.hardware import Hardware
 from vstory.core.settings import RuntimeSettings
-from vstory.runtime.hardware import choose_hardware
+from vstory.runtime.hardware import Hardware, choose_hardware
 
 
 @pytest.fixture(autouse=True)
@@ -50,7 +49,7 @@ def test_auto_says_that_it_took_the_cpu(caplog):
 )
 def test_a_cpu_takes_bf16_only_where_it_is_faster(monkeypatch, tmp_path, vendor, flags, dtype):
     (tmp_path / "cpuinfo").write_text(f"processor\t: 0\nvendor_id\t: {vendor}\n")
-    monkeypatch.setattr("vstory.core.hardware._CPU_INFO", tmp_path / "cpuinfo")
+    monkeypatch.setattr("vstory.runtime.hardware._CPU_INFO", tmp_path / "cpuinfo")
     monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: "bf16" in flags)
     monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: "amx" in flags)
     monkeypatch.setattr(torch.cpu, "_init_amx", lambda: "allowed" in flags)

@@ -4,17 +4,17 @@ import pytest
 
 from tests.builders import three_splits, write_vist, write_vwp
 from tests.conftest import ROOT
+from vstory.core.params import Params
 from vstory.doctor.needs import Needs
-from vstory.pipeline.params import Params
-from vstory.pipeline.presets import use_preset
+from vstory.experiment.presets import use_preset
 
 
 @pytest.mark.parametrize(
     ("preset", "added", "sections", "extras"),
     [
-        ("sample", [], "detect swin cnn bert gpt", False),
-        ("sample", ["vlm"], "detect track swin cnn bert gpt vlm", False),
-        ("vwp-paper", [], "swin gpt", True),
+        ("sample", [], "detect encoder cnn bert gpt", False),
+        ("sample", ["vlm"], "detect track encoder cnn bert gpt vlm", False),
+        ("vwp-paper", [], "encoder gpt", True),
         ("vist-paper", [], "cnn bert", False),
     ],
 )

@@ -9,9 +9,10 @@ import pytest
 
 from tests.browser import LAPTOP, PHONE, fits_its_width, opened
 from tests.report.project import real_vwp, write_report
+from vstory.core import paths
 from vstory.corpus.stored import Corpus
+from vstory.experiment import scoring
 from vstory.metrics.settings import ScoreSettings
-from vstory.pipeline import paths, scoring
 from vstory.text.normalise import normalise
 
 REFERENCE = "data set's story"

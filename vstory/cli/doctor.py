@@ -15,9 +15,9 @@ def doctor(
     ] = 55,
 ) -> None:
     """Try what the current params will need, and name the cure for what fails."""
+    from vstory.core.params import Params
     from vstory.doctor.needs import Needs
     from vstory.doctor.running import run_checks
-    from vstory.pipeline.params import Params
 
     if (file := Path("params.yaml")).exists():
         needs = Needs.of(Params.load(file))

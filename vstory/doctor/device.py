@@ -7,9 +7,9 @@ import torch
 from torch import nn
 
 from vstory.core.errors import InputError, SettingError, counted, listed
-from vstory.core.hardware import Hardware, choose_hardware, gpu_fault
 from vstory.doctor.findings import Finding, size
 from vstory.doctor.needs import Needs
+from vstory.runtime.hardware import Hardware, choose_hardware, gpu_fault
 
 _PACKAGES = ("accelerate", "dvc", "h5py", "timm", "torchvision", "transformers")
 _REINSTALL = (
@@ -33,8 +33,9 @@ def _describe(hardware: Hardware, needs: Needs) -> str:
     if hardware.device.type == "cpu":
         return f"cpu in {hardware.precision}, {counted(torch.get_num_threads(), 'thread')}"
     if (processes := needs.compute.processes) > (gpus := torch.cuda.device_count()):
-        raise SettingError("compute.processes", f"is {processes}, but torch finds "
-            f"{counted(gpus, 'GPU')}.",
+        raise SettingError(
+            "compute.processes",
+            f"is {processes}, but torch finds {counted(gpus, 'GPU')}.",
             "Lower it, or check CUDA_VISIBLE_DEVICES.",
         )
     free, total = map(size, torch.cuda.mem_get_info())

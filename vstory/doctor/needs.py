@@ -2,15 +2,15 @@
 
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from vstory.core.components import is_component
+from vstory.core.params import Params
+from vstory.core.settings import ComputeSettings, RuntimeSettings
+from vstory.corpus.settings import SAMPLE_DIR
 from vstory.experiment.graph import needed_stores
 from vstory.experiment.validation import read_runs, read_section
 from vstory.features.table import store_table
-from vstory.core.settings import ComputeSettings, RuntimeSettings
-from vstory.corpus.settings import SAMPLE_DIR
-from vstory.pipeline.params import Params
 from vstory.vision.settings import DetectSettings, FaceSettings
 
 
@@ -34,7 +34,9 @@ class Needs:
         sections = [*(section for name in stores for section in table[name].sections), *families]
         detect, faces = params.read("detect", DetectSettings), params.read("faces", FaceSettings)
         others = ("faces", "lstm", *["detect"] * (detect.backend != "transformers"))
-        models = {f"{s}.model": read_section(params, s)["model"] for s in sections if s not in others}
+        models = {
+            f"{s}.model": read_section(params, s)["model"] for s in sections if s not in others
+        }
         data = params.read("corpus.dir", str)
         return cls(
             runtime=params.read("runtime", RuntimeSettings),

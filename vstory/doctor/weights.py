@@ -8,9 +8,9 @@ from pathlib import Path
 from urllib.request import Request, urlopen
 
 from vstory.core.errors import InputError
-from vstory.core.hub import loading
 from vstory.doctor.findings import Finding, size
 from vstory.doctor.needs import Needs
+from vstory.runtime.hub import loading
 from vstory.vision.cascade.checkpoint_file import checkpoint_path, config_path, require_packages
 from vstory.vision.checkpoints import download_path, is_url
 from vstory.vision.settings import DetectSettings

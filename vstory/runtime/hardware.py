@@ -11,7 +11,7 @@ from typing import Any
 
 import torch
 
-from vstory.core.errors import SettingError
+from vstory.core.errors import InputError, SettingError
 from vstory.core.settings import RuntimeSettings
 
 log = logging.getLogger(__name__)
@@ -65,7 +65,11 @@ def _choose_device(wanted: str) -> tuple[str, str]:
         fact, cure = "torch finds no GPU", "Check the driver and CUDA_VISIBLE_DEVICES"
     else:
         fact, cure = "this torch is built without CUDA", "Install a CUDA build (docs/install.md)"
-    raise SettingError("runtime.device", f"is cuda, but {fact}.", f"{cure}, or set runtime.device: cpu.", f"{cure}, or pass --device cpu."
+    raise SettingError(
+        "runtime.device",
+        f"is cuda, but {fact}.",
+        f"{cure}, or set runtime.device: cpu.",
+        f"{cure}, or pass --device cpu.",
     )
 
 

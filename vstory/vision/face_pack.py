@@ -39,14 +39,18 @@ def start_pack(settings: FaceSettings, device: str) -> tuple[Any, bool]:
         session.disable_fallback()
     cure = "Check the driver, and that onnxruntime-gpu is built for torch's CUDA (docs/install.md)"
     if device == "cuda" and not on_gpu:
-        raise SettingError("runtime.device", "is cuda, but onnxruntime could not start on a GPU.",
+        raise SettingError(
+            "runtime.device",
+            "is cuda, but onnxruntime could not start on a GPU.",
             f"{cure}; or set runtime.device: auto to find faces on the CPU.",
         )
     if on_gpu:
         try:  # a missing cuDNN or kernel shows only at the first convolution
             pack.get(np.zeros((settings.size, settings.size, 3), np.uint8))
         except Exception as error:
-            raise SettingError("faces.backend", f"onnxruntime fails on the GPU. {_reason(error)}",
+            raise SettingError(
+                "faces.backend",
+                f"onnxruntime fails on the GPU. {_reason(error)}",
                 f"{cure}; or put onnxruntime in its place, to find faces on the CPU.",
             ) from error
     return pack, on_gpu
