@@ -107,6 +107,7 @@ gpt:
   vocabulary: corpus          # full, or corpus: only the training stories' tokens
   softmax_samples: null       # train on the stories' tokens and this many others; null is all
   context: story              # story, image: a passage sees only its own, or sliding: any length
+  context_dropout: 0.0        # with sliding: the chance that a passage trains without earlier ones
   image_on_tokens: false      # add each image's feature to the tokens of its passage
   encoder_dropout: 0.1
   decoder_dropout: 0.0

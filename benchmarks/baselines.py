@@ -80,7 +80,7 @@ class PaddedGpt(torch.nn.Module):
         self.gpt.lm_head.weight = self.inputs.decoder.wte.weight
 
     def forward(self, batch: Batch) -> Tensor:
-        pool, rows, targets = self.inputs._story_rows(batch, self.inputs._encode(batch.pictures))
+        pool, rows, targets = self.inputs._story_rows(batch, self.inputs.encode(batch.pictures))
         labels = torch.tensor(targets, device=pool.device).split(list(map(len, rows)))
         mask = pad_sequence([torch.ones_like(row) for row in labels], batch_first=True)
         inputs = pad_sequence([pool[row] for row in rows], batch_first=True)
@@ -92,7 +92,8 @@ class PaddedGpt(torch.nn.Module):
     def write(self, pictures: Pictures, lengths: list[int]) -> list[list[int]]:
         """One sequence, greedily and with a cache, in passages of these lengths."""
         prefixes = self.inputs._prefixes(pictures)
-        pool = self.inputs._pool(self.inputs._encode(pictures), prefixes)
+        marks = self.inputs._marks(pictures, prefixes)
+        pool = self.inputs._pool(self.inputs.encode(pictures), marks)
         story = []
         for prefix in prefixes:
             cache, unread = None, pool[prefix.positions]

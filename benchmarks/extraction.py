@@ -13,10 +13,11 @@ from benchmarks.timing import race
 from benchmarks.workload import DATA, FOLDER, SWIN, Workload
 from vstory.corpus.image_files import distinct
 from vstory.corpus.records import Image
-from vstory.features.encoding import EncoderSettings, store_crops, store_images
+from vstory.features.encoding import store_crops, store_images
 from vstory.runtime.extraction import Extractor
 from vstory.store.reader import Store
 from vstory.vision.encoders import Encoder, GridEncoder, PooledEncoder
+from vstory.vision.settings import CnnSettings, EncoderSettings
 
 ROUNDS, FRAMES_CROPPED = 3, 16
 
@@ -36,7 +37,7 @@ def measure(work: Workload) -> dict[str, Any]:
 def _case(
     work: Workload,
     encoder: Encoder,
-    settings: EncoderSettings,
+    settings: EncoderSettings | CnnSettings,
     plain: baselines.Swin | baselines.Vgg,
     root: Path,
     images: list[Image],

@@ -80,7 +80,7 @@ def test_pronouns_count_in_the_alignment_and_strangers_take_no_slot():
 def test_tapms_encoder_sees_the_neighbours_in_its_own_sequence_alone(stores):
     model, features = build("tapm", stores)
     first, second = (
-        model._encode(features.pictures([("a", "b", last), ("d", "e")])).images for last in "cj"
+        model.encode(features.pictures([("a", "b", last), ("d", "e")])).images for last in "cj"
     )
     assert torch.isclose(first, second, atol=1e-5).all(1).tolist() == [1, 0, 0, 1, 1]
     assert neighbours((3, 2), 1) == [1, 2, -1, 4, -1]

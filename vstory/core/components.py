@@ -3,7 +3,6 @@
 import importlib
 import re
 import sys
-from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -48,7 +47,6 @@ def load_class(name: str, base: type[T], setting: str) -> type[T]:
     return found
 
 
-@cache
 def settings_class(component: type) -> type[Settings]:
     """Join the `Settings` of a component and of its base classes, so that each keeps its keys."""
     declared = (vars(each).get("Settings") for each in component.__mro__)
@@ -60,4 +58,6 @@ def settings_class(component: type) -> type[Settings]:
             f"{component.__name__}.Settings: its base class has a setting '{twice[0]}' too.",
             "Give yours another name.",
         )
-    return type("Settings", tuple(bases), {}) if len(bases) > 1 else (*bases, Settings)[0]
+    if len(bases) > 1:
+        return type("Settings", tuple(bases), {})
+    return bases[0] if bases else Settings

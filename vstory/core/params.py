@@ -31,6 +31,7 @@ def parse_yaml(path: Path, yaml: YAML) -> dict[str, Any]:
 
 class Params:
     def __init__(self, document: dict[str, Any]) -> None:
+        self._document: dict[str, Any]
         self._document = {"features": {}, "compute": {}} | document  # these may be left out
         if "swin" in document:  # the released name of `encoder`
             encoder = {"encoder": self._document.pop("swin")}

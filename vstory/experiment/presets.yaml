@@ -56,11 +56,12 @@ folder: &real
     model: distilbert/distilgpt2
     softmax_samples: 1000
     context: sliding
+    context_dropout: 0.75
     image_on_tokens: true
     encoder_dropout: 0.3
     decoder_dropout: 0.0
     train:
-      {epochs: 2.0, batch_size: 2, learning_rate: 0.00015, warmup_steps: 10, validate_every: 0.5,
+      {epochs: 2.0, batch_size: 2, learning_rate: 0.0003, warmup_steps: 10, validate_every: 1.0,
        patience: 2}
   lstm:
     hidden: 256

@@ -20,7 +20,7 @@ from vstory.models.gpt.encoders import LOCAL_STORES, Encoded, Encoders, stores_r
 from vstory.models.gpt.reading import read_rows
 from vstory.models.gpt.sampled_softmax import SampledSoftmax
 from vstory.models.gpt.settings import GptSettings
-from vstory.models.gpt.sliding import SlidingWriter, slide
+from vstory.models.gpt.sliding import SlidingWriter, broken_up, slide
 from vstory.models.gpt.vocabulary import GptVocabulary
 from vstory.models.gpt.writer import GptWriter
 from vstory.models.losses import States
@@ -220,7 +220,8 @@ class GptStoryteller(TokenStoryteller):
         first_token = len(encoded.images) + len(encoded.local)
         positions, targets = layout.with_text(rows, tokens, first_token, END, self.window)
         if self.settings.context == "sliding":
-            positions, targets = slide(positions, targets, batch.pictures.lengths, self.window)
+            lengths = broken_up(batch, self.settings.context_dropout * self.training)
+            positions, targets = slide(positions, targets, lengths, self.window)
         pool = self._pool(encoded, self._marks(batch.pictures, rows), tokens)
         return pool, positions, [target for row in targets for target in row]
 

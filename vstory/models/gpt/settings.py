@@ -14,6 +14,7 @@ class GptSettings(Settings):
     vocabulary: Literal["full", "corpus"] = "full"
     softmax_samples: int | None = Field(default=None, ge=1)  # of the tokens that no story has
     context: Literal["story", "image", "sliding"] = "story"
+    context_dropout: float = Field(default=0, ge=0, le=1)  # in training, with a sliding context
     image_on_tokens: bool = False  # add each image's feature to the tokens of its passage
     encoder_dropout: float = Field(default=0.5, ge=0, lt=1)
     decoder_dropout: float = Field(default=0.1, ge=0, lt=1)

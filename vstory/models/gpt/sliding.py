@@ -7,9 +7,11 @@ latest blocks that fit in half of it. They are context there, and are not scored
 
 from itertools import accumulate
 
+import numpy as np
 from torch import Tensor, cat
 
 from vstory.core.batching import cut
+from vstory.models.batches import Batch
 from vstory.models.gpt.layout import NO_TARGET
 from vstory.models.gpt.writer import GptWriter
 
@@ -22,6 +24,18 @@ def blocks_kept(sizes: list[int], needed: int, window: int) -> int:
     if sum(sizes) <= free:
         return len(sizes)
     return sum(total <= min(free, window // 2) for total in accumulate(reversed(sizes)))
+
+
+def broken_up(batch: Batch, dropout: float) -> tuple[int, ...]:
+    """The lengths of the stories' parts, if each passage starts a new one with this chance.
+
+    Without the text before it, a passage must be learnt from its image.
+    """
+    lengths: list[int] = []
+    for length, seed in zip(batch.pictures.lengths, batch.pictures.seeds, strict=True):
+        breaks = np.random.default_rng([*batch.draw, seed]).random(length - 1) < dropout
+        lengths += np.diff([0, *np.flatnonzero(breaks) + 1, length]).tolist()
+    return tuple(lengths)
 
 
 def slide(blocks: Rows, targets: Rows, lengths: tuple[int, ...], window: int) -> tuple[Rows, Rows]:

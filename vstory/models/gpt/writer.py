@@ -62,7 +62,7 @@ class GptWriter:
 
     def select(self, rows: Tensor) -> None:
         self._lengths = [self._lengths[row] for row in rows.tolist()]
-        self._row_marks = self._row_marks[rows]
+        self._row_marks: Tensor = self._row_marks[rows]
         for layer in self._layers:
             layer.past = layer.past[rows]
 
