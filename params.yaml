@@ -48,7 +48,6 @@ corpus:
   punctuation: keep           # keep or remove
   max_megapixels: 200
   max_images: 64              # in one sequence
-  max_story_words: 2000       # words and marks; METEOR refuses more
 
 # The synthetic sample.
 sample:

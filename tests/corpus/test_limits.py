@@ -54,8 +54,9 @@ def test_a_story_too_long_for_meteor_is_named_before_training(tmp_path, passage)
     write_vwp(tmp_path, [*three_splits(), vwp_row(15, 5, "test", passages=[passage, "a", "b"])])
     done = vstory("check", tmp_path)
     assert (done.returncode, "story 15: " in done.stdout) == (1, True)
-    with pytest.raises(InputError, match=r"story 15: .* limit of 2,000 \(corpus\.max_story_words"):
+    with pytest.raises(InputError, match=r"story 15: .* METEOR's limit of 2,000"):
         prepare_corpus(CorpusSettings(dir=str(tmp_path)))
-    for settings, kept in (({"on_bad_story": "skip"}, 4), ({"max_story_words": 10**6}, 5)):
-        corpus = prepare_corpus(CorpusSettings(dir=str(tmp_path), **settings))
-        assert len(corpus.sequences) == len(corpus.stories) == kept
+    corpus = prepare_corpus(CorpusSettings(dir=str(tmp_path), on_bad_story="skip"))
+    assert len(corpus.sequences) == len(corpus.stories) == 4
+    write_vwp(tmp_path, [*three_splits(), vwp_row(15, 5, "train", passages=[passage, "a", "b"])])
+    assert len(prepare_corpus(CorpusSettings(dir=str(tmp_path))).stories) == 5

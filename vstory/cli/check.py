@@ -10,7 +10,7 @@ import typer
 
 from vstory.cli.pictures import MaxImages, MaxMegapixels
 from vstory.core.errors import InputError, counted, listed
-from vstory.core.limits import MAX_IMAGES, MAX_MEGAPIXELS, MAX_STORY_WORDS
+from vstory.core.limits import MAX_IMAGES, MAX_MEGAPIXELS
 
 
 def check(
@@ -24,9 +24,6 @@ def check(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
     max_images: MaxImages = MAX_IMAGES,
     max_megapixels: MaxMegapixels = MAX_MEGAPIXELS,
-    max_story_words: Annotated[
-        int, typer.Option(metavar="N", min=1, help="The most words in a story.")
-    ] = MAX_STORY_WORDS,
 ) -> None:
     """Recognise a data set, open every image, and audit its splits. No model is loaded."""
     from vstory.corpus.audit import audit
@@ -38,11 +35,7 @@ def check(
     if layout:
         reader_class(layout, "--format")
     name, listing = read_listing(folder, layout)
-    limits = {
-        "max_images": max_images,
-        "max_megapixels": max_megapixels,
-        "max_story_words": max_story_words,
-    }
+    limits = {"max_images": max_images, "max_megapixels": max_megapixels}
     inspection = inspect(folder, listing, CorpusSettings().model_copy(update=limits))
     found = audit(listing, inspection.readable)
     leaks = [

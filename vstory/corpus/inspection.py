@@ -53,7 +53,8 @@ def inspect(root: Path, listing: Listing, settings: CorpusSettings) -> Inspectio
             problems.append(Problem("story", f"{root}, story {sequence.id}", message))
         elif all(image in images for image in sequence.images):
             sequences.append(sequence)
-    stories = _short_enough(root, listing.stories, settings.max_story_words, problems)
+    unscored = {s.id for s in sequences if s.split == "train" and settings.split != "source"}
+    stories = _short_enough(root, listing.stories, unscored, problems)
     spoilt = listing.spoilt | {story.sequence for story in listing.stories}
     spoilt -= {story.sequence for story in stories}
     sequences = [sequence for sequence in sequences if sequence.id not in spoilt]
@@ -72,18 +73,16 @@ def inspect(root: Path, listing: Listing, settings: CorpusSettings) -> Inspectio
 
 
 def _short_enough(
-    root: Path, stories: list[Story], most: int, problems: list[Problem]
+    root: Path, stories: list[Story], unscored: set[str], problems: list[Problem]
 ) -> list[Story]:
     """The stories that can be scored. The others are named here, and not after training."""
     kept = []
     for story in stories:
-        if (words := len(_TOKEN.findall(" ".join(story.passages)))) <= most:
+        words = len(_TOKEN.findall(" ".join(story.passages)))
+        if words <= MAX_STORY_WORDS or story.sequence in unscored:
             kept.append(story)
         else:
-            message = (
-                f"{words:,} words and marks, over the limit of {most:,} (corpus.max_story_words; "
-                f"METEOR refuses over {MAX_STORY_WORDS:,})"
-            )
+            message = f"{words:,} words and marks, over METEOR's limit of {MAX_STORY_WORDS:,}"
             problems.append(Problem("story", f"{root}, story {story.id}", message))
     return kept
 

@@ -4,7 +4,7 @@ from typing import Any, Literal, Self
 
 from pydantic import Field, field_validator, model_validator
 
-from vstory.core.limits import MAX_IMAGES, MAX_MEGAPIXELS, MAX_STORY_WORDS
+from vstory.core.limits import MAX_IMAGES, MAX_MEGAPIXELS
 from vstory.core.settings import Settings
 
 SAMPLE_DIR = "data/sample"
@@ -23,7 +23,6 @@ class CorpusSettings(Settings):
     on_bad_story: Literal["fail", "skip"] = "fail"
     max_megapixels: float = Field(default=MAX_MEGAPIXELS, gt=0)
     max_images: int = Field(default=MAX_IMAGES, ge=1)
-    max_story_words: int = Field(default=MAX_STORY_WORDS, ge=1)
     max_words: int | None = Field(default=None, ge=1)  # in one passage
     punctuation: Literal["keep", "remove"] = "keep"
 
