@@ -49,7 +49,7 @@ folder: &real
   corpus: {format: folder, split: source}
   detect: {shortest_edge: 256, longest_edge: 640, top_k: 4, min_score: 0.8}
   track: {faces: false}
-  swin: {model: facebook/dinov2-small, size: 168, batch_size: 16}
+  encoder: {model: facebook/dinov2-small, size: 168, batch_size: 16}
   cnn: {model: timm/resnet18.a1_in1k}
   bert: {model: distilbert/distilbert-base-uncased}
   gpt:
