@@ -1,8 +1,11 @@
-"""How often the paired test tells apart two systems that don't differ."""
+"""How often the paired test tells apart systems that are alike: python -m benchmarks.calibration"""
+
+import json
 
 import numpy as np
 
 from vstory.metrics.catalogue import Metric
+from vstory.metrics.registry import catalogue
 from vstory.metrics.scores import Scores
 from vstory.metrics.significance import LEVEL, Bootstrap
 
@@ -45,6 +48,26 @@ def rejection_rate(case: str, trials: int) -> float:
     return rejected / trials
 
 
+def sparse_bleu_rejection_rate(stories: int, trials: int) -> float:
+    """On BLEU-4 of stories of 12 words, of which a system has two 4-grams right on average."""
+    rng, metric = np.random.default_rng(0), catalogue("vist")["bleu_4"]
+    names, totals = list(map(str, range(stories))), np.tile([12, 11, 10, 9, 12, 12], (stories, 1))
+
+    def system() -> list[np.ndarray]:
+        matches = [rng.binomial(12, 0.5, stories)]
+        for share in (0.3, 0.2, 2 / (stories * 12 * 0.5 * 0.3 * 0.2)):
+            matches.append(rng.binomial(matches[-1], share))
+        return [np.column_stack([*matches, totals])]
+
+    bootstrap = Bootstrap(names, _RESAMPLES)
+    return sum(_rejects(bootstrap, metric, system(), system()) for _ in range(trials)) / trials
+
+
+def simulated(trials: int) -> dict[str, float]:
+    sparse = {f"sparse_bleu_{n}_stories": sparse_bleu_rejection_rate(n, trials) for n in (30, 200)}
+    return {case: rejection_rate(case, trials) for case in CASES} | sparse
+
+
 def rejection_rates_on(scores: Scores, trials: int) -> dict[str, float]:
     """On two real systems whose stories are dealt out between them by coin."""
     rng, metrics = np.random.default_rng(0), scores.columns
@@ -59,3 +82,7 @@ def rejection_rates_on(scores: Scores, trials: int) -> dict[str, float]:
                 bootstrap, metrics[name], [np.where(swap, a, b)], [np.where(swap, b, a)]
             )
     return {name: count / trials for name, count in rejected.items()}
+
+
+if __name__ == "__main__":
+    print(json.dumps(simulated(4000), indent=2))

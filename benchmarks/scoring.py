@@ -39,7 +39,7 @@ def measure(_: Workload) -> dict[str, Any]:
         "error_against_published": published_errors(arel),
         "false_rejections": {
             "arel_systems_mixed": calibration.rejection_rates_on(arel, TRIALS),
-            **{case: calibration.rejection_rate(case, TRIALS) for case in calibration.CASES},
+            **calibration.simulated(2 * TRIALS),
         },
         "agreement_with_chains": {
             f"plurals:{plurals}": mentions.agreement(DATA / "vwp", plurals)

@@ -73,6 +73,28 @@ def test_mistakes_get_a_message(arguments, tmp_path, options, message):
     assert message in done.stderr
 
 
+def test_a_table_for_a_paper(arguments):
+    options = ["--baseline", "old-0", "--all-pairs", "--controls", "--format", "markdown"]
+    options += ["--rename", "new-0=Ours", "--rename", "rouge_l=R-L", "--columns", "rouge_l"]
+    table = vstory("score", *arguments, *options).stdout
+    assert table.startswith("| system | R-L |")
+    # Eight stories differ, so p is 2/256, and three times that by Holm.
+    assert "| Ours | **100.00**\\* |" in table
+    assert "| Ours | old-0 | +25.00 (0.023) |" in table
+    assert "| old-0 | 75.00†wc |" in table
+    assert "c, the constant story" in table
+    assert "| control_wrong_images_new-0 | 75.00 |" in table
+
+
+def test_all_pairs_in_json_with_imported_scores(arguments, tmp_path):
+    marks = {"new-0": 1, "new-1": 2, "old-0": 3}
+    lines = ({"system": s, "id": n, "faults": v} for s, v in marks.items() for n in range(8))
+    options = ["--scores", write_lines(tmp_path / "judge.jsonl", lines), "--all-pairs", "--json"]
+    done = vstory("score", *arguments, *options, "--set", "faults.lower_is_better=true")
+    test = json.loads(done.stdout)["tests"]["new-1"]["old-0"]["faults"]
+    assert test == {"value": -1, "p": 2 / 256, "p_holm": 6 / 256}
+
+
 def loaded_by(*arguments):
     script = (
         "import atexit, sys; from vstory.cli.main import main\n"

@@ -97,11 +97,11 @@ def test_a_subset_is_scored_only_when_asked_and_is_marked():
     assert "subset" not in one(TOLD, subset=True).signature
 
 
-def test_unknown_and_repeated_ids_are_counted_and_listed():
+def test_unknown_ids_are_counted_and_listed():
     scores = one(TOLD | {"7": TOLD[7], 9: "a", 10: "b"})
     assert scores.systems == one(TOLD).systems
     assert scores.notes[0] == "s: 2 unknown ids, not scored: 9, 10."
-    assert "1 duplicate" in scores.notes[1]
+    assert not any("duplicate" in note for note in scores.notes)  # it is the same story
 
 
 def test_one_item_has_no_cider():

@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from benchmarks.calibration import CASES, rejection_rate
+from benchmarks.calibration import CASES, rejection_rate, sparse_bleu_rejection_rate
+from vstory.metrics import score
 from vstory.metrics.catalogue import Metric
-from vstory.metrics.significance import Bootstrap
+from vstory.metrics.significance import Bootstrap, holm
 
 MEAN = Metric("mean", "mean", scale=1)
 
@@ -50,3 +51,20 @@ def test_one_film_supports_no_interval_and_no_test():
     bootstrap = Bootstrap(["film"] * 3, 100)
     first, second = resampled(bootstrap, [4, 5, 6]), resampled(bootstrap, [1, 2, 3])
     assert (first.estimate().low, first.minus(second).p) == (None, None)
+
+
+def test_sparse_bleu_is_told_apart_no_more_often():
+    assert sparse_bleu_rejection_rate(30, trials=500) < 0.07
+
+
+def test_systems_that_differ_in_two_stories_have_p_of_a_half():
+    references = {n: [f"w{n} a b c d e"] for n in range(30)}
+    worse = {n: f"w{n} a b x d e" for n in range(30)}
+    better = worse | {n: f"w{n} a b c x e" for n in (0, 1)}
+    summary = score({"a": better, "b": worse}, references, metrics="bleu").summary()
+    assert summary.compare("a", "b")["bleu_4"].p == 0.5
+
+
+def test_holms_correction():
+    assert holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
+    assert holm([0.7, 0.6]) == [1, 1]

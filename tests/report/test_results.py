@@ -64,8 +64,10 @@ def results(folder, references=2, sequences=8, names=("seeing", "blind"), xent=N
 def test_a_run_that_ignores_its_images_is_marked(tmp_path, group):
     table, metrics, details = results(tmp_path, group=group)
     rows = {line.split()[0]: line for line in table.splitlines() if line}
-    assert "*" not in rows["seeing"]
-    assert rows["blind"].count("*") == len(metrics["blind"].keys() - {"repetition"}) == 8
+    assert "†" not in rows["seeing"]
+    assert rows["blind"].count("†w") == len(metrics["blind"].keys() - {"repetition"}) == 8
+    assert "† Does not beat a control at p < 0.05: w, its own stories for the wrong" in table
+    assert "| seeing | **100.00** [" in (tmp_path / "table.md").read_text()
     assert metrics["control_wrong_images_blind"] == metrics["blind"]
     assert metrics["control_wrong_images_seeing"]["cider"] < 200 < metrics["seeing"]["cider"]
     assert details["tests"]["seeing"]["control_wrong_images_seeing"]["cider"]["p"] < 0.05
@@ -116,7 +118,7 @@ def test_the_papers_tables_set_published_figures_beside_the_runs_that_are_there(
     assert (tmp_path / "papers.tex").read_text().count(r"\begin{tabular}") == 2
     fifth = text.partition("Table 5")[2]
     assert all(f"| control_{name} |" in fifth for name in ("constant", "cm_strangers", "cm_empty"))
-    assert re.search(r"\| vcl_body \|.*", fifth)[0].count("*") == 4  # METEOR is not scored here
+    assert re.search(r"\| vcl_body \|.*", fifth)[0].count("†") == 4  # METEOR is not scored here
 
 
 @pytest.mark.parametrize("group", ["sequence", "source"])
@@ -131,7 +133,7 @@ def test_xent_is_pooled_over_tokens_and_lower_is_better(tmp_path, group):
     assert test["p"] < 0.05
     assert "2.222 " in table
     assert "same vocabulary" in " ".join(table.split())
-    assert "3.222*" in results(tmp_path, xent={"right": wrong, "wrong": right}, group=group)[0]
+    assert "3.222†w" in results(tmp_path, xent={"right": wrong, "wrong": right}, group=group)[0]
 
 
 def test_a_metric_that_fails_its_own_controls_is_flagged_in_every_table(tmp_path, monkeypatch):

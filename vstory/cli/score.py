@@ -3,9 +3,11 @@
 import json
 import logging
 import re
+from collections.abc import Mapping
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
@@ -21,8 +23,33 @@ def score(
     ],
     protocol: Annotated[str, Option(help="vist or coco.")] = "vist",
     metrics: Annotated[
-        str, Option(help="Any in docs/scoring.md, all, or your own as module:Class.")
-    ] = "bleu,meteor,rouge_l,cider,cm",
+        str | None,
+        Option(
+            help="Any in docs/scoring.md, all, or your own as module:Class.",
+            show_default="bleu,meteor,rouge_l,cider,cm",
+        ),
+    ] = None,
+    settings: Annotated[
+        list[str] | None,
+        Option("--set", metavar="METRIC.KEY=VALUE", help="A metric's setting, such as its model."),
+    ] = None,
+    imported: Annotated[
+        list[Path] | None,
+        Option("--scores", metavar="FILE", help="A table of scores per story from elsewhere."),
+    ] = None,
+    id_field: Annotated[
+        str | None, Option(metavar="F", help="The field with the id. a.b goes into nested JSON.")
+    ] = None,
+    text_field: Annotated[str | None, Option(metavar="F", help="The field with the story.")] = None,
+    reference_field: Annotated[
+        str | None, Option(metavar="F", help="The references' field with their stories.")
+    ] = None,
+    clean: Annotated[
+        bool, Option("--clean", help="Remove reasoning, Markdown and labels from raw answers.")
+    ] = False,
+    controls: Annotated[
+        bool, Option("--controls", help="Add a human row, and rows blind to the pictures.")
+    ] = False,
     group: Annotated[
         str | None, Option(help="A data set's references by sequence, or by source (album, scene).")
     ] = None,
@@ -43,35 +70,61 @@ def score(
         str, Option(help="If passages and images differ in number: fail, or skip it in CM.")
     ] = "fail",
     train: Annotated[
-        Path | None, Option(metavar="FILE|DIR", help="Training stories, for the metric copied.")
+        Path | None, Option(metavar="FILE|DIR", help="Training stories, for copied and --controls.")
     ] = None,
     seeds: Annotated[bool, Option("--seeds", help="Files RUN-0, RUN-1... are one run.")] = False,
     intervals: Annotated[bool, Option("--intervals", help="Add 95% bootstrap intervals.")] = False,
     baseline: Annotated[
         str | None, Option(metavar="SYSTEM", help="Test every other system against this one.")
     ] = None,
-    resamples: Annotated[int, Option(min=100, help="Of the bootstrap.")] = 2000,
+    holm: Annotated[bool, Option("--holm", help="Correct those tests by Holm's method.")] = False,
+    all_pairs: Annotated[
+        bool, Option("--all-pairs", help="Test every pair of systems, with Holm's correction.")
+    ] = False,
+    resamples: Annotated[int, Option(min=100, help="Of the bootstrap and the tests.")] = 2000,
     per_story: Annotated[
         Path | None, Option(metavar="FILE", help="Write each story's scores, as JSON Lines.")
     ] = None,
     table: Annotated[str, Option("--format", help="text, markdown, csv or latex.")] = "text",
+    columns: Annotated[
+        str | None, Option(metavar="A,B", help="The table's columns, such as bleu_4,meteor.")
+    ] = None,
+    rows: Annotated[str | None, Option(metavar="A,B", help="The table's rows.")] = None,
+    rename: Annotated[
+        list[str] | None, Option(metavar="OLD=NEW", help="What the table calls a row or column.")
+    ] = None,
+    caption: Annotated[
+        str | None, Option(help="Makes the LaTeX a whole float, with the notes in its caption.")
+    ] = None,
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of a table.")] = False,
 ) -> None:
     """Score anyone's stories, with a signature that says how."""
     from vstory.core.files import write_json_lines
     from vstory.metrics import api
+    from vstory.metrics.controls import wrong_images_row
     from vstory.metrics.options import require_choice
+    from vstory.metrics.significance import LEVEL
     from vstory.metrics.significance import as_json as plain
+    from vstory.report.comparison import control_tests, explained, pair_cells, starred
     from vstory.report.tables import FORMATS, Table
 
     require_choice("format", table, tuple(FORMATS))
-    files = api.name_systems(predictions)
-    rows: dict[str, list[str]] = {}
+    files, labels = api.name_systems(predictions), _assignments("rename", "OLD=NEW", rename)
+    runs: dict[str, list[str]] = {}
     for system in files:
-        rows.setdefault(re.sub(r"-\d+$", "", system) if seeds else system, []).append(system)
+        runs.setdefault(re.sub(r"-\d+$", "", system) if seeds else system, []).append(system)
     if baseline is not None:
-        require_choice("baseline", baseline, tuple(rows))
-    inputs = [p for p in (*predictions, references, chains, train, tracks) if p and p.exists()]
+        require_choice("baseline", baseline, tuple(runs))
+    elif holm and not all_pairs:
+        raise InputError("--holm: there are no tests to correct.", "Add --baseline or --all-pairs.")
+    pairs = [(run, baseline) for run in runs if baseline and run != baseline]
+    if all_pairs:
+        pairs += [pair for pair in combinations(runs, 2) if baseline not in pair]
+    if (holm or all_pairs) and len(pairs) / (resamples + 1) >= LEVEL:
+        fault = f"--resamples: {resamples} are too few for any of {len(pairs)} pairs to differ."
+        raise InputError(fault, f"Ask for {200 * len(pairs)}.")
+    given = (*predictions, references, chains, train, tracks, *(imported or ()))
+    inputs = [path for path in given if path and path.exists()]
     if per_story and per_story.exists() and any(map(per_story.samefile, inputs)):
         raise InputError(f"--per-story: {per_story} is one of the inputs.", "Name a new file.")
     if per_story and per_story.is_dir():
@@ -91,6 +144,13 @@ def score(
         on_bad_story=on_bad_story,
         train=train,
         tracks=tracks,
+        settings=_settings(settings),
+        id_field=id_field,
+        text_field=text_field,
+        reference_field=reference_field,
+        clean=clean,
+        scores=imported or (),
+        controls=controls,
     )
     for note in scores.notes:
         log.warning("warning: %s", note)
@@ -100,17 +160,73 @@ def score(
         stories = ((system, scores.per_story(system)) for system in files)
         lines = ({"system": s, "id": i, **v} for s, each in stories for i, v in each.items())
         write_json_lines(per_story, lines)
-    summary = scores.summary(rows, resamples)
-    tests = {row: summary.compare(row, baseline) for row in rows if baseline and row != baseline}
-    if not as_json:
-        notes = [f"p: a paired bootstrap against {baseline}."] if tests else []
-        shown = Table(summary.headings, summary.estimates, scores.signature, notes, intervals)
-        print(FORMATS[table](replace(shown, differences=tests, metrics=scores.columns)), end="")
+    others = {name: [name] for name in scores.statistics if name not in files}
+    for run, systems in runs.items():
+        if wrong := [name for name in map(wrong_images_row, systems) if others.pop(name, None)]:
+            others[wrong_images_row(run)] = wrong
+    summary = scores.summary(runs | others, resamples)
+    tests = (
+        summary.compare_pairs(pairs)
+        if holm or all_pairs
+        else {p: summary.compare(*p) for p in pairs}
+    )
+    against = control_tests(summary, runs if controls else ())
+    if as_json:
+        values = {row: {m: e.value for m, e in es.items()} for row, es in summary.estimates.items()}
+        result = {"signature": scores.signature, "systems": values}
+        if intervals or seeds:
+            result["estimates"] = plain(summary.estimates)
+        for (run, other), gaps in tests.items():
+            against.setdefault(run, {})[other] = gaps
+        if baseline or against:
+            result["tests"] = plain(against)
+        print(json.dumps(result, indent=2, allow_nan=False))
         return
-    values = {row: {m: e.value for m, e in es.items()} for row, es in summary.estimates.items()}
-    result = {"signature": scores.signature, "systems": values}
-    if intervals or seeds:
-        result["estimates"] = plain(summary.estimates)
-    if baseline:
-        result["tests"] = plain({row: {baseline: test} for row, test in tests.items()})
-    print(json.dumps(result, indent=2, allow_nan=False))
+    for name in labels:
+        require_choice("rename", name, (*summary.estimates, *summary.headings))
+    headings = {
+        m: labels.get(m, h) for m, h in _chosen("columns", columns, summary.headings).items()
+    }
+    estimates = _chosen(
+        "rows", rows, {row: es for row, es in summary.estimates.items() if es or row in runs}
+    )
+    shown = Table(headings, estimates, scores.signature, [], intervals, metrics=scores.columns)
+    shown = replace(shown, ranked=list(runs), labels=labels, caption=caption)
+    shown = explained(shown, summary, against, protocol)
+    shown = starred(shown, tests, baseline) if tests else shown
+    print(
+        FORMATS[table](
+            replace(shown, pairs=pair_cells(shown, tests) if all_pairs and tests else ())
+        ),
+        end="",
+    )
+
+
+def _chosen(option: str, names: str | None, found: Mapping[str, Any]) -> dict[str, Any]:
+    from vstory.metrics.options import require_choice
+
+    chosen = [name.strip() for name in names.split(",")] if names else list(found)
+    for name in chosen:
+        require_choice(option, name, tuple(found))
+    return {name: found[name] for name in chosen}
+
+
+def _assignments(option: str, shape: str, given: list[str] | None) -> dict[str, str]:
+    for text in (text for text in given or () if "=" not in text):
+        raise InputError(f"--{option}: '{text}' has no =.", f"Write it as {shape}.")
+    pairs = (text.split("=", 1) for text in given or ())
+    return {key.strip(): " ".join(value.split()) for key, value in pairs}
+
+
+def _settings(given: list[str] | None) -> dict[str, dict[str, Any]]:
+    """{metric: {key: value}}. A value is JSON, such as 4 or true, or else a text."""
+    found: dict[str, dict[str, Any]] = {}
+    for path, text in _assignments("set", "METRIC.KEY=VALUE", given).items():
+        metric, _, key = path.rpartition(".")
+        if not metric:
+            raise InputError(f"--set: '{path}' names no metric.", "Write it as METRIC.KEY=VALUE.")
+        try:
+            found.setdefault(metric, {})[key] = json.loads(text)
+        except ValueError:
+            found.setdefault(metric, {})[key] = text
+    return found

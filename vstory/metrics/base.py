@@ -2,8 +2,10 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections import defaultdict
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, SupportsFloat, TypeVar
 
@@ -41,6 +43,7 @@ class BaseMetric(ABC):
     name: str
     heading = description = ""
     lower_is_better, must_beat_controls, decimals, scale = False, True, 2, 100
+    needs: tuple[str, ...] = ()  # packages of the `neural` extra
     Settings: type[settings.Settings] = settings.Settings
 
     def __init__(self, settings: Any = None) -> None:
@@ -71,15 +74,19 @@ class MissingImagesError(Exception):
 class Story:
     """A story to score, with its references and pictures. All text is as it was written."""
 
-    def __init__(self, item: str, case: Case) -> None:
+    def __init__(self, item: str, source: str, case: Case) -> None:
         story = case.story.as_written
-        self.id, self.text, self._images = item, story.text, case.images
+        self.id, self.source, self.text, self._images = item, source, story.text, case.images
         self.passages = list(story.passages or [story.text])
         self.references = [reference.as_written.text for reference in case.references]
 
+    @cached_property
+    def has_images(self) -> bool:
+        return bool(self._images) and all(path.is_file() for path in self._images)
+
     @property
     def images(self) -> list[Path]:
-        if not self._images or not all(path.is_file() for path in self._images):
+        if not self.has_images:
             raise MissingImagesError
         return list(self._images)
 
@@ -93,25 +100,45 @@ class StoryMetric(BaseMetric):
     def score(self, story: Story) -> float | None:
         """The story's value. None or NaN leaves the story out."""
 
+    def prepare(self, stories: list[Story]) -> None:
+        """Called once with all systems' stories before any is scored: the place for batches."""
+
     def statistics(self, evaluation: Evaluation) -> dict[str, Statistics]:
-        found, no_images = {}, []
-        for system, cases in evaluation.systems.items():
-            rows = np.zeros((len(cases), 2))
-            for row, item, case in zip(rows, evaluation.alignment.ids, cases, strict=True):
-                try:
-                    row[:] = (0, 0) if case.is_absent else self._counted(Story(item, case))
-                except MissingImagesError:
-                    no_images.append(item)
-            found[system] = {self.name: rows}
-        if missing := list(dict.fromkeys(no_images)):
-            if len(missing) == len(evaluation.alignment.ids):
-                raise InputError(
-                    f"{self.name}: needs the pictures, and no story's are all there.",
-                    "Give the data set's folder, with its images, as the references.",
-                )
+        ids, sources = evaluation.alignment.ids, evaluation.alignment.clusters
+        stories = {
+            (system, place): Story(ids[place], sources[place], case)
+            for system, cases in evaluation.systems.items()
+            for place, case in enumerate(cases)
+            if not case.is_absent
+        }
+        found = {system: np.zeros((len(ids), 2)) for system in evaluation.systems}
+        no_images, undefined = set(), defaultdict(list)
+        try:
+            self.prepare(list(stories.values()))
+        except MissingImagesError:
+            raise self._needs_images("some are missing") from None
+        for (system, place), story in stories.items():
+            try:
+                found[system][place] = self._counted(story)
+            except MissingImagesError:
+                no_images.add(story.id)
+            else:
+                undefined[system] += [] if found[system][place, 1] else [story.id]
+        if len(no_images) == len(ids):
+            raise self._needs_images("no story's are all there")
+        if missing := [item for item in ids if item in no_images]:
             sequences = f"{counted(len(missing), 'sequence')} with missing pictures"
             evaluation.notes.append(f"{self.name} leaves out {sequences}: {listed(missing)}.")
-        return found
+        systems = evaluation.alignment.systems
+        if counts := [f"{len(undefined[s])} of {s}" for s in systems if undefined[s]]:
+            evaluation.notes.append(
+                f"{self.name} is undefined for some stories, and leaves out {listed(counts)}."
+            )
+        return {system: {self.name: rows} for system, rows in found.items()}
+
+    def _needs_images(self, fault: str) -> InputError:
+        cure = "Give the data set's folder, with its images, as the references."
+        return InputError(f"{self.name}: needs the pictures, and {fault}.", cure)
 
     def _counted(self, story: Story) -> tuple[float, int]:
         value = self.score(story)

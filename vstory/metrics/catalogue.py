@@ -32,6 +32,7 @@ class Metric:
     scale: float = 100
     adds_up: bool = True  # false if a story's share depends on the others: no resampling then
     must_beat_controls: bool = True  # false if a story blind to the pictures can rightly do best
+    has_best: bool = True  # false if neither more nor less is better
 
     def value(self, sums: np.ndarray) -> np.ndarray:
         """NaN where no story counted."""

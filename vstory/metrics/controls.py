@@ -4,12 +4,14 @@ from dataclasses import replace
 
 import numpy as np
 
-from vstory.metrics.alignment import Case
+from vstory.metrics.alignment import Alignment, Case
 from vstory.metrics.catalogue import Statistics
 from vstory.metrics.characters.metrics import against_tracks, cm_statistics, matrices, shown_matrix
 from vstory.metrics.constant import best_constant
 from vstory.metrics.options import Options
 from vstory.metrics.predictions import Entry
+from vstory.metrics.references import References
+from vstory.text.normalise import sentence_texts
 
 CONSTANT, HUMAN, WRONG_IMAGES = "control_constant", "control_human", "control_wrong_images"
 SHUFFLED, EMPTY, STRANGERS = "control_cm_shuffled", "control_cm_empty", "control_cm_strangers"
@@ -25,13 +27,48 @@ DESCRIPTIONS = {
 }
 
 _SHUFFLES = 20
+_ENOUGH_STORIES = 100  # to put a constant story together from
+
+
+def wrong_images_row(run: str) -> str:
+    return f"{WRONG_IMAGES}_{run}"
+
+
+def control_systems(
+    alignment: Alignment, references: References, training: list[Entry]
+) -> tuple[dict[str, list[Case]], list[str]]:
+    """The stories of the control rows for anyone's systems, and a warning if one is due."""
+    cases, notes = alignment.cases, []
+    if not training:
+        scored = {story.place for case in cases for story in case.references}
+        stories = [story for each in references.stories.values() for story in each]
+        training = [story for story in stories if story.place not in scored]
+        if len(training) < _ENOUGH_STORIES:
+            training = stories
+            notes.append(
+                f"{CONSTANT} is put together from the references, which flatters it. "
+                "Give training stories with --train."
+            )
+    systems = {
+        wrong_images_row(name): wrong_images(each, alignment.clusters)
+        for name, each in alignment.systems.items()
+        if len(each) > 1
+    }
+    cut = [
+        s if s.passages else replace(s, passages=tuple(sentence_texts(s.text))) for s in training
+    ]
+    if cut := [story.normalised() for story in cut if story.passages]:
+        systems[CONSTANT] = constant_story(cases, cut)
+    if any(case.references for case in cases):
+        systems[HUMAN] = held_out_human(cases)
+    return systems, notes if cut else []
 
 
 def _with_story(case: Case, story: Entry) -> Case:
     """The case with another story, whose passages are repeated or cut to fit the images."""
     written = story.as_written
-    assert written.passages
-    assert case.sequence
+    if not (written.passages and case.sequence):
+        return replace(case, story=story)
     count = len(case.sequence.images)
     passages = tuple(written.passages[turn % len(written.passages)] for turn in range(count))
     fitted = replace(written, text=" ".join(passages), passages=passages)
@@ -44,7 +81,9 @@ def wrong_images(cases: list[Case], clusters: list[str]) -> list[Case]:
     A story depends only on its own images, so this is the system run on the wrong images. The
     other sequence is from another film or album, and equally long, where there is such a one.
     """
-    lengths = np.array([len(case.story.passages or ()) for case in cases])
+    lengths = np.array(
+        [len(c.sequence.images if c.sequence else c.story.passages or ()) for c in cases]
+    )
     cluster_of = np.unique(clusters, return_inverse=True)[1]
     rng = np.random.default_rng(0)
     swapped = []
@@ -61,7 +100,8 @@ def constant_story(cases: list[Case], training: list[Entry]) -> list[Case]:
     cut = [(s.passages, s.as_written.passages or ()) for s in training if s.passages]
     written = {plain: original for both in cut for plain, original in zip(*both, strict=True)}
     best = best_constant([passages for passages, _ in cut])
-    story = Entry(CONSTANT, "", tuple(written[passage] for passage in best), CONSTANT).normalised()
+    passages = tuple(written[passage] for passage in best)
+    story = Entry(CONSTANT, " ".join(passages), passages, CONSTANT).normalised()
     return [_with_story(case, story) for case in cases]
 
 

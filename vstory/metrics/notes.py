@@ -2,16 +2,22 @@
 
 import unicodedata
 from collections import Counter
+from statistics import fmean
+
+import regex
 
 from vstory.core.errors import counted, listed
 from vstory.metrics.alignment import Alignment, Case
 from vstory.metrics.options import Options
-from vstory.text.normalise import normalise
+from vstory.text.normalise import normalise, tokenise
 from vstory.text.placeholders import PERSON
+from vstory.text.raw_answers import marks
 
 _SAMPLED_TEXTS = 500
 _CURLY = frozenset("\u2018\u2019\u201c\u201d")
 _BY_THE_WAY = 0.02  # of the words: published references are not spotless either
+_SHORTEST, _LONGEST = 0.6, 1.5  # of the references' length, before a warning
+_UNSPACED = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]")
 
 
 def label_sources(cases: list[Case]) -> list[str]:
@@ -40,11 +46,59 @@ def text_notes(alignment: Alignment, options: Options) -> list[str]:
         notes.append("CIDEr is left out: it weighs n-grams across items, and there is only one.")
     references = _sample([entry.text for case in cases for entry in case.references])
     sides = {n: _sample([c.story.text for c in each]) for n, each in alignment.systems.items()}
-    if options.protocol == "vist" and not options.normalise:
-        for name, texts in (sides | {"the references": references}).items():
+    for name, texts in (sides | {"the references": references}).items():
+        if _is_unsegmented(texts):
+            notes.append(
+                f"{name}: its script has no spaces between words, so text metrics see whole "
+                "phrases as words. Segment both sides into words or characters first."
+            )
+        elif options.protocol == "vist" and not options.normalise:
             notes += _convention_notes(name, texts, options)
     counts_punctuation = options.protocol == "vist" and alignment.filter.punctuation == "keep"
     return notes + _mismatch_notes(sides, references, counts_punctuation)
+
+
+def reading_notes(alignment: Alignment, options: Options) -> list[str]:
+    """Signs that what was read from a user's file is not the story, or not the story alone."""
+    notes = []
+    for name, cases in alignment.systems.items():
+        sampled = cases[:: len(cases) // _SAMPLED_TEXTS + 1]
+        found = [marks(case.story.text) for case in sampled]
+        if sum(map(bool, found)) > _BY_THE_WAY / 2 * len(sampled):
+            names = list(dict.fromkeys(mark for each in found for mark in each))
+            first = next(case.story.id for case, each in zip(sampled, found, strict=True) if each)
+            cure = "Remove that." if options.clean else "Pass --clean to remove that."
+            notes.append(f"{name}: stories such as {first} hold {listed(names)}. {cure}")
+        if options.metrics.keys() & {"bleu", "meteor", "rouge_l", "cider"}:
+            notes += _comparison_notes(name, [case for case in sampled if case.references])
+    found = [
+        marks(text) for text in _sample([r.text for c in alignment.cases for r in c.references])
+    ]
+    if sum(map(bool, found)) > _BY_THE_WAY * len(found):
+        names = list(dict.fromkeys(mark for each in found for mark in each))
+        notes.append(f"The references hold {listed(names)}, which count as words. Remove that.")
+    return notes
+
+
+def _comparison_notes(name: str, cases: list[Case]) -> list[str]:
+    ours = [tokenise(case.story.text.lower()) for case in cases]
+    theirs = [[tokenise(each.text.lower()) for each in case.references] for case in cases]
+    if not any(ours):
+        return []
+    notes, same = [], fmean(a in b for a, b in zip(ours, theirs, strict=True))
+    if same >= 0.25:
+        notes.append(
+            f"{name}: {same:.0%} of its stories equal one of their references. Check that the "
+            "right file is read, and the right field (--text-field)."
+        )
+    length, usual = fmean(map(len, ours)), fmean(fmean(map(len, each)) for each in theirs)
+    if not _SHORTEST * usual <= length <= _LONGEST * usual:
+        notes.append(
+            f"{name}: its stories are far {'longer' if length > usual else 'shorter'} than the "
+            f"references, with {length:.0f} words against {usual:.0f}, which lowers n-gram scores. "
+            "Check that each side holds whole, single stories."
+        )
+    return notes
 
 
 def removal_notes(alignment: Alignment, options: Options) -> list[str]:
@@ -93,14 +147,22 @@ def _mismatch_notes(
         ours, our_share = _names_as(texts)
         if ours != theirs and max(our_share, their_share) > 0.25:
             notes.append(
-                f"{name}: has {ours}, but the references have {theirs}. "
-                "VWP's references have real names with --names, and placeholders without."
+                f"{name}: has {ours}, but the references have {theirs}."
+                + " VWP's references have real names with --names, and placeholders without."
+                * ("[male0]" in ours + theirs)
             )
     return notes
 
 
 def _sample(texts: list[str]) -> list[str]:
     return texts[:: len(texts) // _SAMPLED_TEXTS + 1]
+
+
+def _is_unsegmented(texts: list[str]) -> bool:
+    """Whether the text is mostly in long runs of Chinese, Japanese, Thai or a like script."""
+    words = " ".join(texts).split()
+    runs = [w for w in words if _UNSPACED.search(w) and len(regex.findall(r"\X", w)) > 7]
+    return sum(map(len, runs)) > sum(map(len, words)) / 3
 
 
 def _broken_conventions(texts: list[str]) -> list[str]:

@@ -24,6 +24,7 @@ class Options:
     chains: Chains | None = None
     training: frozenset[str] = frozenset()  # its passages and sentences, for `copied`
     tracks: Mapping[str, Sequence] | None = None  # by id, with tracks in the place of labels
+    clean: bool = False
 
     def __post_init__(self) -> None:
         require_choice("protocol", self.protocol, tuple(PROTOCOLS))

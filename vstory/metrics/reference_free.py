@@ -112,6 +112,9 @@ class Repetition(_StyleMetric):
 class Length(_StyleMetric):
     name, heading, description, scale = "length", "words", "Words per story.", 1
 
+    def columns(self, protocol: str) -> dict[str, Metric]:
+        return {self.name: self.column(self.name, self.heading, self.description, has_best=False)}
+
     def share(self, story: Entry, evaluation: Evaluation) -> Share:
         return len(words(story.text)), 1
 

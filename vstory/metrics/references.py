@@ -1,5 +1,6 @@
 """What stories are scored against: a file of references, or a data set with its labels."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
@@ -7,8 +8,10 @@ from pathlib import Path
 
 from vstory.core.errors import InputError
 from vstory.corpus.formats import read_listing
+from vstory.corpus.listing import split_named
 from vstory.corpus.records import NO_FILTER, Sequence, Story, StoryFilter
 from vstory.corpus.stored import SEQUENCES, Corpus
+from vstory.metrics.fields import Wanted
 from vstory.metrics.predictions import Entry, read_entries
 
 
@@ -23,7 +26,7 @@ class References:
     files: dict[str, Path] = field(default_factory=dict)  # by image id, where they are known
 
     @classmethod
-    def read(cls, path: Path, names: bool = False) -> "References":
+    def read(cls, path: Path, names: bool = False, wanted: Wanted | None = None) -> "References":
         """With `names`, VWP's stories come with real names instead of placeholders."""
         if not path.exists():
             raise InputError(f"{path}: no such file or folder.", "Check the path.")
@@ -33,7 +36,24 @@ class References:
             raise _no_names(path)
         if path.is_dir():
             return cls.of_corpus(Corpus.read(path), str(path)).normalised()
-        return cls.of_entries(read_entries(path, several=True), str(path))
+        entries = read_entries(path, wanted or Wanted(references=True))
+        if all(e.album and e.passages and len(e.photos) == len(e.passages) for e in entries):
+            return cls._of_photo_rows(entries, path)
+        return cls.of_entries(entries, str(path))
+
+    @classmethod
+    def _of_photo_rows(cls, entries: list[Entry], path: Path) -> "References":
+        """VIST's SIS file, or any like it: stories with the same photos share a sequence."""
+        split = split_named(*re.split(r"[\W_]", path.name), path.parent.name)
+        found, by_photos = cls(str(path), {}), dict[tuple[str, ...], str]()
+        for entry in entries:
+            key = found.aliases[entry.id] = by_photos.setdefault(entry.photos, entry.id)
+            found.stories.setdefault(key, []).append(entry)
+            if key == entry.id and (album := entry.album):
+                found.sequences[key] = Sequence(
+                    id=key, images=entry.photos, split=split, source=album, scene=album
+                )
+        return found
 
     @classmethod
     def of_entries(cls, entries: Iterable[Entry], origin: str) -> "References":

@@ -4,21 +4,24 @@ import inspect
 import json
 import re
 from collections.abc import Iterable, Mapping
+from importlib.util import find_spec
 from typing import Any
 
 from pydantic import ValidationError
 
 from vstory.core.components import load_class
-from vstory.core.errors import InputError, suggest
+from vstory.core.errors import InputError, listed, suggest
 from vstory.metrics import reference_free
 from vstory.metrics.base import BaseMetric, StoryMetric
 from vstory.metrics.catalogue import XENT, Metric
 from vstory.metrics.characters.metrics import CHARACTER_METRICS
+from vstory.metrics.neural.metrics import NEURAL_METRICS
 from vstory.metrics.ngram.metrics import NGRAM_METRICS
 
 # In the order that they run: CM can refuse a story, and should before METEOR's long start.
 _BUILT_IN = {m.name: m for m in (*CHARACTER_METRICS, *NGRAM_METRICS, *reference_free.METRICS)}
-ALL = tuple(_BUILT_IN)
+ALL = tuple(_BUILT_IN)  # the neural metrics run only when they are named
+_BUILT_IN |= {metric.name: metric for metric in NEURAL_METRICS}
 
 
 def catalogue(protocol: str) -> dict[str, Metric]:
@@ -29,7 +32,10 @@ def catalogue(protocol: str) -> dict[str, Metric]:
 
 
 def make_metrics(
-    names: Iterable[str], settings: Mapping[str, Mapping[str, Any]], origin: str
+    names: Iterable[str],
+    settings: Mapping[str, Mapping[str, Any]],
+    origin: str,
+    imported: Iterable[type[BaseMetric]] = (),
 ) -> dict[str, BaseMetric]:
     """By name. A built-in is named by itself or any of its columns, another as module:Class."""
     owners = {c: name for name, m in _BUILT_IN.items() for c in (name, *m().columns("vist"))}
@@ -42,9 +48,19 @@ def make_metrics(
             wanted |= set(ALL) if name.lower() == "all" else {owners[name.lower()]}
         else:
             raise InputError(f"{origin}: '{name}' is unknown.", suggest(name, _BUILT_IN))
+    for kind in imported:
+        if kind.name in (*owners, *own, "xent"):
+            raise InputError(
+                f"--scores: another metric is called {kind.name}.", "Rename the column."
+            )
+        own[kind.name] = kind
     kinds = {name: kind for name, kind in _BUILT_IN.items() if name in wanted} | own
     for name in settings.keys() - kinds.keys():
         raise InputError(f"{origin}: lacks '{name}', which has settings.", suggest(name, kinds))
+    for name, kind in kinds.items():
+        if absent := [package for package in kind.needs if find_spec(package) is None]:
+            cure = "Run `pip install '.[neural]'` in vstory's folder."
+            raise InputError(f"{origin}: {name} needs {listed(absent)}, not installed here.", cure)
     return {name: kind(_settings(kind, settings.get(name, {}))) for name, kind in kinds.items()}
 
 

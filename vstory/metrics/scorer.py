@@ -68,6 +68,10 @@ def _signature(evaluation: Evaluation) -> str:
     }
     if len(cases) < alignment.expected:
         parts["subset"] = f"{len(cases)}/{alignment.expected}"
+    if alignment.picks:
+        parts["sequences"] = alignment.picks
+    if options.clean:
+        parts["cleaned"] = "yes"
     if alignment.filter.max_words is not None:
         parts["max-words"] = str(alignment.filter.max_words)
     if alignment.filter.punctuation == "remove":

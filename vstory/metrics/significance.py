@@ -1,13 +1,12 @@
-"""What a score, and a difference between two, is worth: a paired bootstrap over clusters.
+"""What a score, and a difference between two, is worth.
 
-Stories from one film or album share frames and people, so they are resampled together. A test
-set may then hold only a dozen clusters, where the plain bootstrap is too sure of itself. So the
-intervals carry Student's correction, and the test is the wild bootstrap, which flips the sign of
-each cluster's part in the difference.
+Stories from one film or album share frames and people, so they count as one cluster. Intervals
+come from a bootstrap over clusters, with Student's correction where those are few. The test is
+approximate randomisation: it swaps whole clusters between two systems, and scores them again.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -16,6 +15,7 @@ from scipy.special import ndtr, stdtrit
 from vstory.metrics.catalogue import Metric, Statistics
 
 Rows = dict[str, list[Statistics]]  # for each seed
+Pair = tuple[str, str]
 
 LEVEL = 0.05
 _DRAWS_AT_ONCE = 250
@@ -34,6 +34,7 @@ class Difference:
     value: float
     p: float | None  # two-sided
     lower_is_better: bool = False
+    p_holm: float | None = None  # corrected for the other comparisons in its metric
 
     @property
     def is_gain(self) -> bool:
@@ -49,7 +50,7 @@ class Resampled:
     seeds: np.ndarray
     draws: np.ndarray  # [draws, seeds]; NaN where a draw holds no story that counts
     sizes: np.ndarray  # per cluster: its stories that count
-    parts: np.ndarray  # per cluster: its part in the value
+    sums: np.ndarray  # [clusters, k]: the statistics, averaged over the seeds
     metric: Metric
 
     def estimate(self) -> Estimate:
@@ -68,29 +69,48 @@ class Resampled:
         gap = float(self.seeds.mean() - other.seeds.mean())
         if min(np.count_nonzero(side.sizes) for side in (self, other)) < 2:
             return Difference(gap, None)
-        rng, parts, count = np.random.default_rng(0), self.parts - other.parts, len(self.draws)
-        signs = (rng.integers(0, 2, (n, len(parts)), np.int8) * 2 - 1 for n in _chunks(count))
-        chance = np.concatenate([each @ parts for each in signs])
-        errors = [
-            (v, len(side.seeds) - 1) for side in (self, other) if (v := side._seed_variance())
-        ]
-        if errors:
-            variance = sum(part for part, _ in errors)
-            chance += rng.normal(0, variance**0.5, count)
-            # A few seeds give that variance only roughly: widen by Welch's degrees of freedom.
-            freedom = chance.var() ** 2 / sum(part**2 / degrees for part, degrees in errors)
-            chance /= (rng.chisquare(freedom, count) / freedom) ** 0.5
-        p = (1 + int((np.abs(chance) >= abs(gap) - 1e-9).sum())) / (1 + count)
+        rng, count = np.random.default_rng(0), len(self.draws)
+        differ = (self.sums != other.sums).any(1)
+        ours, theirs, same = self.sums[differ], other.sums[differ], self.sums[~differ].sum(0)
+
+        def gaps(swapped: np.ndarray) -> np.ndarray:
+            first, second = (
+                self.metric.value(same + (1 - swapped) @ own + swapped @ others)
+                for own, others in ((ours, theirs), (theirs, ours))
+            )
+            return first - second
+
+        luck = _luck_of_seeds((self, other), count, rng)
+        is_exact = len(ours) <= np.log2(count)
+        swaps = _all_swaps(len(ours)) if is_exact else _random_swaps(len(ours), count, rng)
+        chance = np.concatenate([gaps(each) for each in swaps])
+        if luck.any():
+            chance = np.resize(chance, count) + luck
+        # NaN, where a swap leaves one side no story, counts against the difference.
+        extreme = int((~(np.abs(chance) < abs(gaps(np.zeros(len(ours)))) - 1e-9)).sum())
+        p = extreme / len(chance) if is_exact and not luck.any() else (1 + extreme) / (1 + count)
         return Difference(gap, p, self.metric.lower_is_better)
 
-    def _seed_variance(self) -> float:
-        """Of the mean over seeds, less the story-by-story noise that the bootstrap has already."""
-        count = len(self.seeds)
-        if count < 2:
-            return 0
-        apart = self.draws - self.draws.mean(1, keepdims=True)
-        noise = np.nanvar(apart, axis=0).sum() / (count - 1)
-        return max(0, self.seeds.var(ddof=1) - noise) / count
+
+def _all_swaps(clusters: int) -> Iterator[np.ndarray]:
+    yield np.arange(2**clusters)[:, None] >> np.arange(clusters) & 1
+
+
+def _random_swaps(clusters: int, count: int, rng: np.random.Generator) -> Iterator[np.ndarray]:
+    return (rng.integers(0, 2, (n, clusters), np.int8).astype(float) for n in _chunks(count))
+
+
+def _luck_of_seeds(sides: Sequence[Resampled], count: int, rng: np.random.Generator) -> np.ndarray:
+    """Draws of the gap that training's luck makes, beyond the noise that the swaps have already."""
+    sides = [side for side in sides if len(side.seeds) > 1]
+    if not sides:
+        return np.zeros(count)
+    freedom = sum(len(side.seeds) - 1 for side in sides)
+    squares = sum(side.seeds.var() * len(side.seeds) for side in sides)
+    noise = sum(np.nanvar(s.draws - s.draws.mean(1, keepdims=True), axis=0).sum() for s in sides)
+    # A few seeds give their variance only roughly, so it is drawn too, as in Student's t.
+    variance = np.maximum(0, squares / rng.chisquare(freedom, count) - noise / freedom)
+    return rng.normal(0, (variance * sum(1 / len(side.seeds) for side in sides)) ** 0.5)
 
 
 def _chunks(count: int) -> list[int]:
@@ -115,11 +135,8 @@ class Bootstrap:
         np.add.at(sums, self._cluster_of, by_story)
         draws = np.concatenate([np.tensordot(weights, sums, axes=1) for weights in self._draws])
         sizes = np.bincount(self._cluster_of, by_story.any(axis=(1, 2)) & metric.adds_up)
-        values, shares = metric.value(sums.sum(0)), sizes / max(1, sizes.sum())
-        # The jackknife's estimate. For a mean it is exact: the cluster's sum, over all stories.
-        without = metric.value(sums.sum(0) - sums).mean(1)
-        parts = values.mean() - (1 - shares) * without
-        return Resampled(values, metric.value(draws), sizes, parts, metric)
+        values = metric.value(sums.sum(0))
+        return Resampled(values, metric.value(draws), sizes, sums.mean(1), metric)
 
 
 class Summary:
@@ -147,9 +164,26 @@ class Summary:
         ours, theirs = self._resampled[first], self._resampled[second]
         return {name: ours[name].minus(theirs[name]) for name in ours if name in theirs}
 
+    def compare_pairs(self, pairs: Iterable[Pair]) -> dict[Pair, dict[str, Difference]]:
+        """`compare` for each pair, with Holm's correction over the pairs of each metric."""
+        tests = {pair: self.compare(*pair) for pair in pairs}
+        for name in self.metrics:
+            ps = {k: p for k, t in tests.items() if name in t and (p := t[name].p) is not None}
+            for pair, corrected in zip(ps, holm(list(ps.values())), strict=True):
+                tests[pair][name] = replace(tests[pair][name], p_holm=corrected)
+        return tests
+
+
+def holm(ps: Sequence[float]) -> list[float]:
+    """Holm's corrected p-values, in the given order."""
+    order, corrected = np.argsort(ps), np.empty(len(ps))
+    corrected[order] = np.maximum.accumulate(np.sort(ps) * np.arange(len(ps), 0, -1))
+    return np.minimum(1, corrected).tolist()
+
 
 def as_json(found: Any) -> Any:
     """Nested mappings of estimates or differences, as plain values."""
     if isinstance(found, Mapping):
         return {key: as_json(value) for key, value in found.items()}
-    return {key: value for key, value in vars(found).items() if key != "lower_is_better"}
+    hidden = {"lower_is_better"} | ({"p_holm"} if getattr(found, "p_holm", 0) is None else set())
+    return {key: value for key, value in vars(found).items() if key not in hidden}

@@ -1,6 +1,7 @@
 """The field's convention for stories: lower case, with spaced punctuation."""
 
 import unicodedata
+from itertools import accumulate, pairwise
 
 import regex
 
@@ -74,3 +75,9 @@ def sentences(text: str) -> list[list[str]]:
         ended = ended or token in _STOPS
         quoted ^= token == '"'
     return found
+
+
+def sentence_texts(text: str) -> list[str]:
+    """Each sentence as it was written."""
+    spans, ends = token_spans(text), list(accumulate(map(len, sentences(text))))
+    return [text[spans[first][0] : spans[end - 1][1]] for first, end in pairwise([0, *ends])]

@@ -24,6 +24,10 @@ class MeteorTask:
     delta: float
     weights: tuple[float, ...]  # exact, stem, synonym, paraphrase
 
+    @property
+    def variant(self) -> str:
+        return " ".join(self.flags) + " and without -norm" * ("-norm" not in self.flags)
+
 
 HTER = MeteorTask(("-t", "hter"), 0.4, 1.5, 0.35, 0.55, (1.0, 0.2, 0.6, 0.8))
 RANK = MeteorTask(("-norm",), 0.85, 0.2, 0.6, 0.75, (1.0, 0.6, 0.8, 0.6))
