@@ -39,12 +39,12 @@ PREDICTIONS = {
     "a model's output": rows(story=FIRST, model_output=WHOLE, ground_truth=FIRST),
     "whole and cut": rows(text=WHOLE, passages=TOLD),
     "repeated for each photo": [
-        {"story_id": k, "order": n, "text": f"part {n} of it .", "generated": WHOLE[k]}
+        {"story_id": k, "photo_order": n, "text": f"part {n} of it .", "generated": WHOLE[k]}
         for k in TOLD
         for n in range(3)
     ],
     "a passage per row": [
-        {"story_id": k, "image_id": 9, "order": n, "text": TOLD[k][n]}
+        {"story_id": k, "image_id": 9, "photo_order": n, "text": TOLD[k][n]}
         for n in (2, 0, 1)
         for k in TOLD
     ],

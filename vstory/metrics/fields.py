@@ -25,7 +25,7 @@ _PHOTO = r"(?:photo|image|img|frame|link|url)"
 _PHOTO_LIST = re.compile(rf"{_PHOTO}(s|_?(ids|urls|links|paths|files|sequence|list|id_list))")
 _PHOTO_COLUMN = re.compile(rf"{_PHOTO}(?:_?(?:id|url|link|path))?_?(\d+)")
 _PASSAGE_COLUMN = re.compile(r"(?:passage|text|sentence|segment)_?(\d+)")
-_ORDERS = ("worker_arranged_photo_order", "photo_order", "image_order", "order", "position")
+_ORDER = re.compile(r"(\w+_)?(photo|image|frame|passage|sentence)_(order|position)")
 _PROSE = re.compile(r"\w\s+\S+\s+\S+\s+\w")  # four words
 _SAMPLED = 50
 
@@ -47,7 +47,7 @@ class Wanted:
     def is_record(self, value: Record) -> bool:
         """Whether a JSON object has fields, rather than a story under each id."""
         given = any(get(value, name) is not None for name in (*self.ids, *self.texts))
-        return given or any(name in (*IDS, *_STORIES) or _side(name) for name in value)
+        return given or any(n in (*IDS, *_STORIES) or (n.isalpha() and _side(n)) for n in value)
 
 
 @dataclass(frozen=True)
@@ -81,7 +81,7 @@ class Fields:
             raise refusal(f"has no field {' or '.join(wanted.ids)}", "--id-field")
         lists = [name for name in names if _PHOTO_LIST.fullmatch(name)]
         photos = lists[:1] or _numbered(names, _PHOTO_COLUMN)
-        order = next((name for name in _ORDERS if name in names), None)
+        order = next(filter(_ORDER.fullmatch, names), None)
         known = ("story_id", *IDS) if order else IDS
         ids = ids or [name for name in known if name in names and not keyed]
         option = "--reference-field" if wanted.references else "--text-field"

@@ -27,7 +27,7 @@ _QUOTED = re.compile(r'(?!" .* "$)"((?:[^"]|"")*)"')
 _SEPARATOR = re.compile(r"\[se(?:nt|p)\]|<\|?se(?:nt|p)\|?>", re.IGNORECASE)
 _LIST = re.compile(r"""\s*\[[\[\s]*(['"].*['"])?[\s,\]]*\]\s*""", re.DOTALL)
 _LIST_ITEM = re.compile(r"""('(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*"|\])(\s+(?=['"\[]))?""")
-_PHOTOS = re.compile(r"[^\W_]*\d[^\W_]*([\W_]+[^\W_]*\d[^\W_]*)+")  # such as 11_12_13
+_PHOTOS = re.compile(r"[^\W\d_]*\d[^\W_]*([\W_]+[^\W\d_]*\d[^\W_]*)+")  # such as 11_12_13
 _LAYOUTS = (
     'Use JSON Lines with {"id", "passages": [...]}, a CSV with id and story columns, '
     "or another layout from docs/scoring.md."
