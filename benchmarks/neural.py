@@ -13,8 +13,10 @@ from scipy.stats import pearsonr, spearmanr
 from vstory.core.reading import read_json, read_json_lines
 from vstory.corpus.formats import read_listing
 from vstory.metrics import score
+from vstory.metrics.neural.metrics import Coherence
 from vstory.metrics.scores import Scores
 from vstory.text.normalise import sentence_texts
+from vstory.text.reading_form import for_a_reader
 
 DATA = Path("../shared/data")
 PICTURES = ("grounding", "alignment")
@@ -89,6 +91,13 @@ def _coherence(texts: list[str]) -> np.ndarray:
     return np.array([found[str(key)].get("coherence", np.nan) for key in stories])
 
 
+def _likelihoods(texts: list[str]) -> np.ndarray:
+    model = Coherence().load("LanguageModel")
+    tokens = [sum((model.tokens(for_a_reader(s)) for s in sentence_texts(t)), ()) for t in texts]
+    found = model.log_likelihoods(tokens)
+    return np.array([found[text] for text in tokens])
+
+
 def shuffles() -> dict[str, Any]:
     """People's stories against one random order of their sentences. A tie is no win."""
     stories, rng, orders = _rovist("human", HUMAN_STEP), random.Random(0), []
@@ -98,11 +107,13 @@ def shuffles() -> dict[str, Any]:
             shuffled = rng.sample(ordered, len(ordered))
         orders.append(" ".join(shuffled))
     real, mixed = _coherence([story["text"] for story in stories]), _coherence(orders)
+    likelier = _likelihoods([story["text"] for story in stories]) > _likelihoods(orders)
     figures = {}
     for group in (("vist",), ("vwp",), ("vist", "vwp")):
         kept = np.array([story["dataset"] in group for story in stories]) & ~np.isnan(real + mixed)
         a, b = real[kept], mixed[kept]
         shares = {"real": a, "shuffled": b, "higher": a > b, "tie": a == b, "lower": a < b}
+        shares["likelier"] = likelier[kept]
         figures["+".join(group)] = {k: v.mean() for k, v in shares.items()} | {"stories": len(a)}
     return figures
 

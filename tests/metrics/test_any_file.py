@@ -35,7 +35,7 @@ def rows(**fields):
 FIRST = {key: texts[0] for key, texts in HUMAN.items()}
 PREDICTIONS = {
     "beside the human text": rows(text=FIRST, predicted_story=WHOLE),
-    "beside a prompt": rows(prompt=FIRST, story=WHOLE),
+    "beside a prompt": rows(prompt=FIRST, story=WHOLE, generated_at={1: "May", 2: "June"}),
     "a model's output": rows(story=FIRST, model_output=WHOLE, ground_truth=FIRST),
     "whole and cut": rows(text=WHOLE, passages=TOLD),
     "repeated for each photo": [
@@ -84,7 +84,7 @@ def test_a_list_that_could_be_references_or_passages_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "names", [("text", "ours"), ("story", "text"), ("pred_greedy", "pred_beam")]
+    "names", [("text", "model_story"), ("story", "text"), ("pred_greedy", "pred_beam")]
 )
 def test_two_fields_that_could_be_the_story_are_named(tmp_path, names):
     file = saved(tmp_path, rows(**dict(zip(names, (FIRST, WHOLE), strict=True))))

@@ -16,7 +16,7 @@ from vstory.metrics import InputError, registry, score
 from vstory.metrics.neural import metrics
 from vstory.metrics.neural.models import ImageTextModel, LanguageModel
 from vstory.metrics.settings import ScoreSettings
-from vstory.pipeline import scoring
+from vstory.experiment import scoring
 from vstory.report.results import write_results
 
 WORDS = [f"w{n}" for n in range(24)]

@@ -112,7 +112,7 @@ class StoryMetric(BaseMetric):
             if not case.is_absent
         }
         found = {system: np.zeros((len(ids), 2)) for system in evaluation.systems}
-        no_images, undefined = set(), defaultdict(list)
+        no_images, undefined = set(), defaultdict[str, list[str]](list)
         try:
             self.prepare(list(stories.values()))
         except MissingImagesError:

@@ -12,21 +12,21 @@ Record = Mapping[str, Any]
 # In order of precedence. In COCO's files `id` numbers the captions, and `image_id` is the key.
 IDS = ("image_id", "id", "story_id", "sequence_id", "album_id")
 CUT = ("passages", "segments", "sentences")  # a list under these names is always one story
-_STORIES = (*CUT, "story_text_normalized", "sep_story", "story", "stories", "text", "caption")
-_STORIES += ("captions",)
+_SINGLE = (*CUT, "story_text_normalized", "sep_story", "story", "text")
+_STORIES = (*_SINGLE, "stories", "caption", "captions")
 # One file may hold both sides. A field that names its side is read for that side alone.
 _PREDICTION = re.compile(r"(^|_)(pred(s|ict\w*)?|hyp(s|othes.s)?|generat\w+|outputs?)(_|$)")
 _REFERENCE = re.compile(r"(^|_)(ref|reference|target|gold|gt|ground_?truth|human)s?(_|$)")
 _NO_STORY = re.compile(
     "prompt|question|instruction|input|title|description|reason|thinking|note|comment|original|"
-    "anonymi|name|model|path|signature"
+    "anonymi|name|path|file|signature|config|date|time|_(at|by|id|dir|type|format)$"
 )
 _PHOTO = r"(?:photo|image|img|frame|link|url)"
 _PHOTO_LIST = re.compile(rf"{_PHOTO}(s|_?(ids|urls|links|paths|files|sequence|list|id_list))")
 _PHOTO_COLUMN = re.compile(rf"{_PHOTO}(?:_?(?:id|url|link|path))?_?(\d+)")
 _PASSAGE_COLUMN = re.compile(r"(?:passage|text|sentence|segment)_?(\d+)")
 _ORDER = re.compile(r"(\w+_)?(photo|image|frame|passage|sentence)_(order|position)")
-_PROSE = re.compile(r"\w\s+\S+\s+\S+\s+\w")  # four words
+_PROSE = re.compile(r"\w\s+\S+\s+\S+\s+\w|[^\0-\x7f]{8}")  # four words, or a script without spaces
 _SAMPLED = 50
 
 
@@ -99,7 +99,7 @@ class Fields:
             if rivals:
                 raise refusal(f"{' and '.join(rivals)} could each be the story", option)
         last = texts[0].rpartition(".")[2] if texts else CUT[0]
-        is_plural = bool(wanted.texts) or last not in (*CUT, "story", "sep_story", "text")
+        is_plural = bool(wanted.texts) or last not in _SINGLE
         several = wanted.references and is_plural and last not in CUT
         return cls(ids, texts, [] if texts else passages, photos, order, several)
 
@@ -137,7 +137,7 @@ def _plain(name: str) -> str:
 
 def _side(name: str) -> str | None:
     name = _plain(name)
-    if not name.isidentifier() or _NO_STORY.search(name.removeprefix("model_")):
+    if not name.isidentifier() or _NO_STORY.search(name):
         return None
     return "references" if _REFERENCE.search(name) else _PREDICTION.search(name) and "predictions"
 
@@ -172,8 +172,9 @@ def _story_fields(
         n for n in names if _side(n) == side and any(type(r.get(n)) in (str, list) for r in sample)
     ]
     chosen = [name for name in sided if name in prose] or sided
-    others = []
-    if not chosen or (not set(chosen) & set(prose) and set(_STORIES) & set(prose)):
+    # A few words under a name such as `output` don't rule out a whole story under `text`.
+    others = [] if set(chosen) & set(prose) else [name for name in prose if name in _STORIES]
+    if not chosen:
         chosen = [name for name in _STORIES if name in names]
         others = [n for n in prose if not (_is_story(n) or _is_key(n) or _NO_STORY.search(n))]
     if not chosen:

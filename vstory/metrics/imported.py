@@ -53,7 +53,7 @@ class ImportedMetric(BaseMetric):
             found[system] = [next((known[k] for k in keys if k in known), np.nan) for keys in names]
         if lacking := [name for name in evaluation.alignment.systems if name not in found]:
             evaluation.notes.append(f"{self.path}: has no {self.name} for {listed(lacking)}.")
-        kept = ~np.isnan(list(found.values())).any(0)
+        kept = np.atleast_1d(~np.isnan(list(found.values())).any(0))
         if not found or not kept.any():
             raise InputError(
                 f"{self.path}: has {self.name} for no story that all its systems have.",

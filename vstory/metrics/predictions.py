@@ -147,7 +147,7 @@ def _is_object(line: str, path: Path) -> bool:
     return False
 
 
-def _unwrapped(document: _Pairs, wanted: Wanted) -> Any:
+def _unwrapped(document: Record, wanted: Wanted) -> Any:
     """The stories of a JSON object that also holds other things, such as a team's name."""
     if any(isinstance(get(document, name), str | int) for name in (*IDS, *wanted.ids)):
         return document

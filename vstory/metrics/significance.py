@@ -80,15 +80,15 @@ class Resampled:
             )
             return first - second
 
-        luck = _luck_of_seeds((self, other), count, rng)
         is_exact = len(ours) <= np.log2(count)
         swaps = _all_swaps(len(ours)) if is_exact else _random_swaps(len(ours), count, rng)
         chance = np.concatenate([gaps(each) for each in swaps])
-        if luck.any():
-            chance = np.resize(chance, count) + luck
+        if np.ptp(self.seeds) or np.ptp(other.seeds):
+            seeded = [side for side in (self, other) if len(side.seeds) > 1]
+            chance, is_exact = _with_luck(np.resize(chance, count), seeded, rng), False
         # NaN, where a swap leaves one side no story, counts against the difference.
         extreme = int((~(np.abs(chance) < abs(gaps(np.zeros(len(ours)))) - 1e-9)).sum())
-        p = extreme / len(chance) if is_exact and not luck.any() else (1 + extreme) / (1 + count)
+        p = extreme / len(chance) if is_exact else (1 + extreme) / (1 + count)
         return Difference(gap, p, self.metric.lower_is_better)
 
 
@@ -100,17 +100,21 @@ def _random_swaps(clusters: int, count: int, rng: np.random.Generator) -> Iterat
     return (rng.integers(0, 2, (n, clusters), np.int8).astype(float) for n in _chunks(count))
 
 
-def _luck_of_seeds(sides: Sequence[Resampled], count: int, rng: np.random.Generator) -> np.ndarray:
-    """Draws of the gap that training's luck makes, beyond the noise that the swaps have already."""
-    sides = [side for side in sides if len(side.seeds) > 1]
-    if not sides:
-        return np.zeros(count)
+def _with_luck(chance: np.ndarray, sides: list[Resampled], rng: np.random.Generator) -> np.ndarray:
+    """The gaps that swapping makes, widened by those that the luck of a seed makes."""
     freedom = sum(len(side.seeds) - 1 for side in sides)
-    squares = sum(side.seeds.var() * len(side.seeds) for side in sides)
-    noise = sum(np.nanvar(s.draws - s.draws.mean(1, keepdims=True), axis=0).sum() for s in sides)
-    # A few seeds give their variance only roughly, so it is drawn too, as in Student's t.
-    variance = np.maximum(0, squares / rng.chisquare(freedom, count) - noise / freedom)
-    return rng.normal(0, (variance * sum(1 / len(side.seeds) for side in sides)) ** 0.5)
+    weight = sum(1 / len(side.seeds) for side in sides) / freedom
+    seeds = weight * sum(side.seeds.var() * len(side.seeds) for side in sides)
+    # Seeds also differ story by story, which the swaps have already.
+    apart = (side.draws - side.draws.mean(1, keepdims=True) for side in sides)
+    noise = weight * sum(np.nanvar(each, axis=0).sum() for each in apart)
+    # A few seeds give their variance only roughly. These are Satterthwaite's degrees of freedom,
+    # with the seeds' share set high, since a variance that is low by chance lowers it too.
+    high = seeds * (1 + 2 / freedom)
+    share = high / (high + max(0, np.nanvar(chance) - noise))
+    degrees, count = freedom / max(share, 1e-3) ** 2, len(chance)
+    luck = rng.normal(0, max(0, seeds - noise) ** 0.5, count)
+    return (chance + luck) / (rng.chisquare(degrees, count) / degrees) ** 0.5
 
 
 def _chunks(count: int) -> list[int]:

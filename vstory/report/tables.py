@@ -91,7 +91,7 @@ class Table:
 
     def p(self, row: str, metric: str) -> float | None:
         gap = self.differences.get(row, {}).get(metric)
-        return gap and (gap.p_holm or gap.p)
+        return None if gap is None else gap.p_holm or gap.p
 
     def lines(self, escape: Callable[[str], str], draw: Callable[[Cell], str]) -> list[list[str]]:
         """The header, and a line for each row."""

@@ -11,10 +11,10 @@ import transformers
 from vstory.core.batching import batched
 from vstory.core.errors import InputError
 from vstory.core.files import hash_file
-from vstory.core.hardware import choose_hardware
-from vstory.core.hub import loading
+from vstory.runtime.hardware import choose_hardware
+from vstory.runtime.hub import loading
 from vstory.core.images import BadImageError, decode
-from vstory.core.pretrained import fingerprint, load_transformer
+from vstory.runtime.pretrained import fingerprint, load_transformer
 from vstory.core.settings import RuntimeSettings
 from vstory.metrics.neural.cache import cached
 from vstory.text.normalise import sentence_texts
