@@ -60,11 +60,11 @@ def humans() -> dict[str, Any]:
 
 
 def _authors() -> dict[str, Any]:
-    """One story per sequence by each kind of author: the short prompt, and the first seed."""
+    """One story per sequence by each kind of author, with VWP's short prompt."""
     _, listing = read_listing(DATA / "vwp")
     systems: dict[str, Any] = {"human": dict(list(listing.named.items())[::AUTHOR_STEP])}
     for _, line in read_json_lines(DATA / "vwp/stories.jsonl"):
-        if (line["prompt"], line["seed"]) == ("original", 42) and line["author"] != "human":
+        if line["prompt"] == "original":
             systems.setdefault(line["author"], {})[line["story_id"]] = line["segments"]
     return systems
 

@@ -38,6 +38,7 @@ def _won(ours: Any, theirs: Any) -> float:
 
 
 class _NeuralMetric(StoryMetric):
+    decimals = 2
     needs = ("torch", "torchvision", "transformers", "sentencepiece", "platformdirs")
 
     def load(self, kind: str) -> Any:
