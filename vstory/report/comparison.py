@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
 
+from vstory.core.errors import counted
 from vstory.metrics import controls
 from vstory.metrics.ngram.protocols import PROTOCOLS
 from vstory.metrics.significance import LEVEL, Difference, Pair, Summary
@@ -103,7 +104,7 @@ def starred(
                     differences.setdefault(row, {})[metric] = closest
     is_holm = any(gap.p_holm is not None for gaps in tests.values() for gap in gaps.values())
     levels = ", ".join(f"{'*' * n} p < {level}" for n, level in enumerate(STARS, start=1))
-    how = f", with Holm's correction for {len(tests)} pairs" * is_holm
+    how = f", with Holm's correction for {counted(len(tests), 'pair')}" * is_holm
     note = f"{claim}: {levels}, by paired approximate randomisation{how}."
     return replace(table, differences=differences, notes=[note, *table.notes])
 
