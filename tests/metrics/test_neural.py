@@ -12,11 +12,11 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from tests.builders import write_lines
 from vstory.corpus.prepare import prepare_corpus
 from vstory.corpus.settings import CorpusSettings
+from vstory.experiment import scoring
 from vstory.metrics import InputError, registry, score
 from vstory.metrics.neural import metrics
 from vstory.metrics.neural.models import ImageTextModel, LanguageModel
 from vstory.metrics.settings import ScoreSettings
-from vstory.experiment import scoring
 from vstory.report.results import write_results
 
 WORDS = [f"w{n}" for n in range(24)]

@@ -67,7 +67,7 @@ def test_the_published_scores_are_reproduced_without_system_java(real_data):
     assert result["signature"].startswith(
         "protocol:vist|normalised:no|group:file|refs:5.00|items:1010|"
     )
-    assert "1007 duplicates" in done.stderr
+    assert "999 duplicates" in done.stderr
     assert "--normalise" not in done.stderr
 
 

@@ -12,6 +12,7 @@ import vstory
 from tests.builders import write_folders, write_lines, write_tiny_gpt, write_tiny_vit
 from tests.manual import blocks
 from tests.pipeline.project import Project
+from vstory.core.cache import cache_folder
 from vstory.core.params import merged
 from vstory.experiment.yaml_editing import rewrite
 
@@ -33,7 +34,7 @@ def lab(tmp_path_factory):
     for split, names in BOOKS.items():
         write_folders(home / "books" / split, names)
     project = Project(home / "lab")
-    project.environment["HOME"] = str(home)
+    project.environment |= {"HOME": str(home), "VSTORY_CACHE": str(cache_folder())}
     start, use, repro = blocks("tutorial.md", "Train a baseline", "sh")[0].splitlines()
     project.root.mkdir()
     project.run("sh", "-c", f"cd && {start} && {use}")

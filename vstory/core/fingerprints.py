@@ -15,8 +15,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from platformdirs import user_cache_path
-
+from vstory.core.cache import cache_folder
 from vstory.core.components import find_modules_here
 from vstory.core.errors import InputError
 from vstory.core.files import hash_file, hash_text, locked, write_text
@@ -184,4 +183,4 @@ def remembered(key: str, work: Callable[[], str]) -> str:
 
 
 def _memory(key: str) -> Path:
-    return user_cache_path("vstory") / "hashes" / hash_text(key)[:32]
+    return cache_folder() / "hashes" / hash_text(key)[:32]

@@ -1,17 +1,15 @@
 """A model's outputs on disk, so that no picture or text goes through it twice."""
 
-import os
 import sqlite3
 from collections.abc import Callable, Mapping
 from contextlib import closing
-from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
-from platformdirs import user_cache_path
 from tqdm import tqdm
 
 from vstory.core.batching import batched
+from vstory.core.cache import cache_folder
 from vstory.core.errors import InputError
 from vstory.core.files import hash_text
 
@@ -24,7 +22,7 @@ def cached(
     task: str, model: str, inputs: Mapping[str, T], run: Callable[[list[T]], np.ndarray], batch: int
 ) -> dict[str, np.ndarray]:
     """A vector for each input. A key of `inputs` identifies its content, and `model` the model."""
-    path = Path(os.environ.get("VSTORY_CACHE") or user_cache_path("vstory")) / _FILE
+    path = cache_folder() / _FILE
     path.parent.mkdir(parents=True, exist_ok=True)
     keys = {name: hash_text(f"{task} {model} {name}") for name in inputs}
     try:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 from pydantic import Field
 
+from vstory.core.errors import InputError, SettingError
 from vstory.core.files import hash_text
 from vstory.core.settings import RuntimeSettings
 from vstory.metrics.base import Evaluation, Story, StoryMetric
@@ -29,7 +30,10 @@ def _load(kind: str, name: str, runtime: RuntimeSettings) -> Any:
     from vstory.metrics.neural import models
 
     setting = "coherence.model" if kind == "LanguageModel" else "grounding.model, alignment.model"
-    return getattr(models, kind)(setting, name, runtime)
+    try:
+        return getattr(models, kind)(setting, name, runtime)
+    except SettingError as error:  # a metric's setting may come from the command line too
+        raise InputError(f"{error.setting}: {error.fault}", error.cure) from error
 
 
 def _won(ours: Any, theirs: Any) -> float:

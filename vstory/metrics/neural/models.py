@@ -11,12 +11,12 @@ import transformers
 from vstory.core.batching import batched
 from vstory.core.errors import InputError
 from vstory.core.files import hash_file
-from vstory.runtime.hardware import choose_hardware
-from vstory.runtime.hub import loading
 from vstory.core.images import BadImageError, decode
-from vstory.runtime.pretrained import fingerprint, load_transformer
 from vstory.core.settings import RuntimeSettings
 from vstory.metrics.neural.cache import cached
+from vstory.runtime.hardware import choose_hardware
+from vstory.runtime.hub import loading
+from vstory.runtime.pretrained import fingerprint, load_transformer
 from vstory.text.normalise import sentence_texts
 
 Tokens = tuple[int, ...]

@@ -1,10 +1,13 @@
 """METEOR 1.5. The authors' jar aligns the words; the score is computed here from its counts."""
 
 from dataclasses import dataclass
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
 
 from vstory.core.limits import MAX_STORY_WORDS
+from vstory.metrics.ngram.paraphrases import write_usable_table
 from vstory.text.jars import METEOR, jar, run_java
 
 MOST_WORDS = MAX_STORY_WORDS  # the aligner's time and memory grow with the square of the length
@@ -41,7 +44,10 @@ def statistics(task: MeteorTask, pairs: list[tuple[str, list[str]]]) -> np.ndarr
     ]
     distinct = list(dict.fromkeys(lines))
     arguments = ["-jar", str(jar(METEOR)), "-", "-", "-stdio", "-l", "en", *task.flags]
-    answers = dict(zip(distinct, run_java("METEOR", arguments, distinct), strict=True))
+    with TemporaryDirectory() as folder:
+        write_usable_table(table := Path(folder, "paraphrases.gz"), distinct)
+        found = run_java("METEOR", [*arguments, "-a", str(table)], distinct)
+    answers = dict(zip(distinct, found, strict=True))
     counts = np.array([answers[line].split() for line in lines], dtype=float)
     # A story that matches whole and in order is not fragmented at all.
     counts[(counts[:, _MATCHED] == counts[:, :2]).all(1) & (counts[:, _CHUNKS] == 1), _CHUNKS] = 0
