@@ -63,3 +63,15 @@ def test_writing_slides_as_training_does(stores, beam, by_row):
     logits, targets = loss.call_args.args
     chances = logits.softmax(1).gather(1, targets[:, None])[targets != END, 0].tolist()
     assert chances == pytest.approx([p for each in written for p in each.probabilities], rel=1e-2)
+
+
+def test_context_dropout_trains_passages_alone_and_leaves_validation_whole(stores, seeded):
+    def loss(training, **family):
+        torch.manual_seed(0)
+        model, features = build("seq2seq", stores, image_on_tokens=True, **family)
+        return model.train(training)(features.batch(STORIES))["xent"].item()
+
+    alone, whole = loss(True, context="image"), loss(True, context="sliding")
+    assert alone != pytest.approx(whole)
+    assert loss(True, context="sliding", context_dropout=1.0) == pytest.approx(alone)
+    assert loss(False, context="sliding", context_dropout=1.0) == pytest.approx(whole)
