@@ -5,6 +5,7 @@ import json
 from dataclasses import replace
 
 from tests.builders import smooth_picture, write_lines
+from vstory.core import paths
 from vstory.core.boxes import Box
 from vstory.core.files import hash_file
 from vstory.corpus.formats import read_listing
@@ -12,7 +13,7 @@ from vstory.corpus.inspection import inspect
 from vstory.corpus.records import Appearances, Character, Image, Person, Sequence, Story
 from vstory.corpus.settings import CorpusSettings
 from vstory.corpus.stored import Corpus
-from vstory.experiment import paths, scoring
+from vstory.experiment import scoring
 from vstory.experiment.reporting import write_report_page
 from vstory.metrics.settings import ScoreSettings
 from vstory.report.insights import write_insight
