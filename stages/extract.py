@@ -2,12 +2,15 @@
 
 import sys
 
+from vstory.core import paths
 from vstory.core.errors import InputError, suggest
+from vstory.core.reading import read_json
 from vstory.experiment.entry import stage
 from vstory.features.cache import FeatureCache
 
 with stage() as params:
-    cache, wanted = FeatureCache(params), sys.argv[1]
+    wanted, fingerprint = sys.argv[1], paths.fingerprint(sys.argv[1])
+    cache = FeatureCache(params, str(fingerprint.exists() and read_json(fingerprint)["files"]))
     if wanted not in (known := sorted({kind.stage for kind in cache.table.values()})):
         raise InputError(f"the stage '{wanted}' fills no store.", suggest(wanted, known))
     for name, kind in cache.table.items():

@@ -20,7 +20,6 @@ with stage() as params:
     scores = score_run(
         run, paths.stories(run, seed), corpus, settings, tracks, xent=xent, root=root
     )
-    decode = DecodeSettings(cast_bias=params.read("decode.cast_bias", float))
-    if params.read(f"runs.{run}", Run).reads_tracks(decode):
+    if params.read(f"runs.{run}", Run).reads_tracks(params.read("decode", DecodeSettings)):
         scores = without_tracked_cm(run, scores)
     write_scores(paths.scores(run, seed), scores)

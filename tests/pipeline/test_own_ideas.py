@@ -134,6 +134,8 @@ def test_helper_modules_declared_files_and_weights_are_followed(extended):
     assert edit("storytellers/nearest.py", "import helper\n") == {"plan@nearest"}
     assert edit("helper.py", "# a comment\n") == set()
     assert edit("words.txt", "two\n") == {"plan@nearest"}
+    extended.set({"score.resamples": 500})
+    assert extended.changed_fingerprints() == set()
     assert edit("../vit/config.json", "\n") == {"encode@global", "encode@vit"}
     assert edit("../gpt/config.json", "\n") >= {"plan@with_vit", "plan@with_colours"}
     assert edit("theirs.jsonl", "\n") == {"plan@theirs"}

@@ -69,6 +69,8 @@ def comments(path):
         ("  bert_hlstm:", "  control_x:", "is no valid name"),
         (r"\[global, obj\]", "[globl, obj]", "there is no store 'globl'.\nDid you mean 'global'"),
         (r"\[global, obj\]", "[obj]", "gpt needs the store global"),
+        ("features: {}", "swin: {size: 56}", "swin: is another name for encoder"),
+        ("features: {}", "features: {vit: {settings: {a: 1}}}", "only a class of your own"),
         ("features: {}", "features: {grid: {}}", r"features\.grid: is a built-in"),
         ("features: {}", "features: {vit: {modle: x}}", "Did you mean 'model'"),
     ],

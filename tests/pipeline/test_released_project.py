@@ -37,9 +37,9 @@ def test_it_runs_after_an_upgrade_with_its_params_unedited(tmp_path):
     old = shutil.copytree(project.root / "data", tmp_path / "old")
 
     del project.environment["PYTHONPATH"]
-    refused = project.attempt("python", "-m", "stages.prepare")
-    assert "vstory init --upgrade" in refused.stderr
-    assert "Traceback" not in refused.stderr
+    for command in (("python", "-m", "stages.prepare"), ("vstory", "use")):
+        refused = project.attempt(*command).stderr
+        assert ("vstory init --upgrade" in refused, "Traceback" in refused) == (True, False)
     project.run("vstory", "init", "--upgrade", ".")
 
     corpus = Corpus.read(old / "corpus")

@@ -71,3 +71,15 @@ def test_an_output_that_no_stage_makes_goes_once_it_is_safe(project, tmp_path):
     mine.unlink()
     project.run("vstory", "use")
     assert not mine.parent.exists()
+
+
+def test_a_data_set_may_move_or_be_absent_but_not_be_misspelt(project, tmp_path):
+    data = write_vwp(tmp_path / "vwp", three_splits())
+    project.use("vwp-small", "--data", data)
+    assert "prepare" in project.changed_fingerprints()
+    project.set({"corpus.dir": str(tmp_path / "moved")})
+    assert f"It was {data}." in project.attempt("python", "-m", "stages.fingerprint").stderr
+    data.rename(tmp_path / "moved")
+    assert project.changed_fingerprints() == set()
+    (tmp_path / "moved").rename(tmp_path / "gone")
+    assert project.changed_fingerprints() == set()

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 
 from vstory.core.assignment import best_assignment, namesakes, presence
-from vstory.metrics.characters import character_match, reference_errors
+from vstory.metrics.characters.matching import character_match, reference_errors
 from vstory.report.page.marking import mark_story
 
 SIGNS = st.sampled_from([-1, 1])

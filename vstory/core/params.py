@@ -2,9 +2,9 @@
 
 import json
 from pathlib import Path
-from typing import Any, TypeVar, get_args, get_origin
+from typing import Any, TypeVar, get_args
 
-from pydantic import BaseModel, TypeAdapter, ValidationError
+from pydantic import TypeAdapter, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from vstory.core.errors import InputError, SettingError, suggest
@@ -34,8 +34,9 @@ class Params:
         self._document: dict[str, Any]
         self._document = {"features": {}, "compute": {}} | document  # these may be left out
         if "swin" in document:  # the released name of `encoder`
-            encoder = {"encoder": self._document.pop("swin")}
-            self._document = merged(self._document, encoder)
+            if document.get("encoder"):
+                raise SettingError("swin", "is another name for encoder.", "Keep one of the two.")
+            self._document["encoder"] = self._document.pop("swin")
 
     @classmethod
     def load(cls, path: Path) -> "Params":
@@ -91,5 +92,6 @@ def _explain(error: ValidationError, key: str, kind: Any) -> InputError:
 
 def _keys(kind: Any, path: list[str]) -> list[str]:
     for part in path:
-        kind = get_args(kind)[1] if get_origin(kind) is dict else kind.model_fields[part].annotation
-    return list(kind.model_fields) if issubclass(kind, BaseModel) else []
+        field = getattr(kind, "model_fields", {}).get(part)
+        kind = field.annotation if field else (None, *get_args(kind))[-1]
+    return list(getattr(kind, "model_fields", ()))

@@ -8,7 +8,7 @@ from pathlib import Path
 from vstory.core.components import is_component, load_class, settings_class
 from vstory.core.errors import SettingError, suggest
 from vstory.core.params import Params
-from vstory.core.settings import ComputeSettings, RuntimeSettings
+from vstory.core.settings import ComputeSettings, RuntimeSettings, Settings
 from vstory.corpus.folder_index import FolderIndex
 from vstory.corpus.settings import SAMPLE_DIR, CorpusSettings
 from vstory.experiment.validation import built_in_runs, read_recipe, read_runs, section_class
@@ -67,9 +67,8 @@ def _check_run(name: str, recipe: Recipe) -> None:
         keys += ["train"] if recipe.schedule(name) else []
     if issubclass(kind, TokenStoryteller):
         losses = [load_class(run.loss, Loss, f"params.yaml, {key}.objective")] if run.loss else []
-        for settings in (XentSettings, *map(settings_class, losses)):
-            section = {k: v for k, v in recipe.objective.items() if k in settings.model_fields}
-            keys += type(recipe.settings(settings, section, name)).model_fields
+        kinds: list[type[Settings]] = [XentSettings, *map(settings_class, losses)]
+        keys += [key for each in kinds for key in dict(recipe.objective_settings(each, name))]
     elif is_component(run.objective):
         fault = f"{kind.__name__} computes its whole loss itself, so none can be added."
         raise SettingError(f"{key}.objective", fault, "Derive it from TokenStoryteller.")

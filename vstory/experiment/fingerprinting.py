@@ -13,7 +13,7 @@ from typing import Any
 from vstory.core import paths
 from vstory.core.components import is_component
 from vstory.core.errors import InputError, SettingError
-from vstory.core.files import remove, write_json
+from vstory.core.files import remove, write_json, write_text
 from vstory.core.fingerprints import files_in, hash_path, module_fingerprints
 from vstory.core.params import Params
 from vstory.core.reading import read_json
@@ -29,7 +29,8 @@ log = logging.getLogger(__name__)
 
 Fingerprint = dict[str, dict[str, Any]]
 
-_FOLDER_KEYS = ("model", "pack")  # elsewhere a bare word, such as "data", names no folder
+_LAST_FOLDER = paths.SCRATCH / "data_set.txt"  # which a clone doesn't get
+_OUTPUTS = (paths.FINGERPRINTS, paths.RESULTS)
 
 
 def write_fingerprints(params: Params) -> None:
@@ -45,10 +46,9 @@ def write_fingerprints(params: Params) -> None:
     for file in set(paths.FINGERPRINTS.iterdir()) - set(map(paths.fingerprint, stages)):
         remove(file)
     paths.store("").parent.mkdir(exist_ok=True)  # a dep of every plan, even if no run has a store
-    kept = {key: path for name, (_, _, files) in stages.items() for key, path in files.items()
-            if key in found[name]["files"] and not _is_there(path)}  # fmt: skip
-    for key, path in kept.items():
-        log.warning("%s: there is nothing at %s, so what was made from it stands.", key, path)
+    hashed = {stages[name][2][key] for name in stages for key in found[name]["files"]}
+    for path in sorted(path for path in hashed if not _is_there(path)):
+        log.warning("There is nothing at %s, so what was made from it stands.", path)
 
 
 def _describe(
@@ -59,7 +59,9 @@ def _describe(
     modules = {name: own for name, own in scripts.items() if name not in ("fingerprint", "extract")}
     settings: dict[str, dict[str, Any]] = {name: {} for name in modules}
     settings["prepare"] = {"corpus": read_section(params, "corpus", without="dir")}
-    settings["score"] = settings["controls"] = {"score": read_section(params, "score")}
+    settings["score"] = settings["controls"] = {
+        "score": read_section(params, "score", without="resamples")
+    }
     table = store_table(params)
     for kind in (table[name] for name in stores_in(graph, params)):
         filler = f"vstory.features.{kind.fill.partition(':')[0]}"
@@ -78,11 +80,20 @@ def _describe(
             files["faces.pack"] = pack_folder(params.read("faces", FaceSettings))[0]
         stages[name] = [*modules[name], *classes], own, files
     if (folder := params.read("corpus", CorpusSettings).dir) != SAMPLE_DIR:  # DVC follows that
-        if Path.cwd().is_relative_to(Path(folder).resolve()):
-            fault = f"{folder} holds this project, whose every output would change the data set."
-            raise SettingError("corpus.dir", fault, "Move the data to a folder of its own.")
-        stages["prepare"][2]["corpus.dir"] = Path(folder)
+        stages["prepare"][2]["corpus.dir"] = _data_set(Path(folder))
     return stages
+
+
+def _data_set(folder: Path) -> Path:
+    """It may be absent, as in a clone, unless this project's last one is still there."""
+    if Path.cwd().is_relative_to(folder.resolve()):
+        fault = f"{folder} holds this project, whose every output would change the data set."
+        raise SettingError("corpus.dir", fault, "Move the data to a folder of its own.")
+    if _is_there(folder):
+        write_text(_LAST_FOLDER, str(folder.resolve()))
+    elif _LAST_FOLDER.exists() and _is_there(last := Path(_LAST_FOLDER.read_text("utf-8"))):
+        raise SettingError("corpus.dir", f"there is nothing at {folder}.", f"It was {last}.")
+    return folder
 
 
 def _fingerprint(
@@ -110,8 +121,9 @@ def _as_path(key: str, text: str) -> Path | None:
     """What the text would name, unless that is a folder that no setting could mean."""
     with suppress(OSError, ValueError, RuntimeError):  # any text may come
         path = Path(text).expanduser()
-        may_be_folder = "/" in text or key.endswith(_FOLDER_KEYS)
-        if not path.is_dir() or (may_be_folder and not Path.cwd().is_relative_to(path.resolve())):
+        may_be_folder = key.endswith(("model", "pack")) or ".settings." in key
+        holds_outputs = any(Path(o).absolute().is_relative_to(path.resolve()) for o in _OUTPUTS)
+        if not path.is_dir() or (may_be_folder and not holds_outputs):
             return path
     return None
 

@@ -7,8 +7,10 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from vstory.core import paths
 from vstory.core.errors import InputError, listed, suggest
 from vstory.core.params import Params, merged, parse_yaml
+from vstory.core.reading import read_text
 from vstory.corpus.folder_index import FolderIndex
 from vstory.corpus.formats import read_listing, reader_class, recognise
 from vstory.corpus.records import SPLITS, Split
@@ -30,7 +32,16 @@ def use_preset(
     """Nothing is written unless the result is valid."""
     if not path.is_file():
         raise InputError(f"{path}: is not in this folder.", "Run this in the project's root.")
+    pipeline = path.with_name("dvc.yaml")
+    if pipeline.is_file() and paths.GRAPH.name not in read_text(pipeline):
+        raise InputError(
+            f"{pipeline}: is an older vstory's, which doesn't read {paths.GRAPH}.",
+            "Run `vstory init --upgrade .`, and merge any dvc.yaml that it leaves in .vstory/new.",
+        )
     current = parse_yaml(path, YAML(typ="safe", pure=True))
+    is_released = "swin" in current and "encoder" not in current
+    if is_released:
+        current["encoder"] = current.pop("swin")
     values = _defaults() | current if preset is None else _preset_values(preset, current, data)
     runs = built_in_runs()
     for name in add:
@@ -57,9 +68,8 @@ def use_preset(
     validate(params)
     if dropped := [str(run) for run in current.get("runs") or {} if run not in values["runs"]]:
         log.warning("The preset has no run %s, so %s no longer does.", listed(dropped), path)
-    if "swin" in current:  # a released file keeps its name for the section
-        values["swin"] = params.read("encoder", dict[str, Any])
-        del values["encoder"]
+    if is_released:  # it keeps its name for the section
+        values["swin"] = values.pop("encoder")
     rewrite(path, values)
     write_graph(path.parent, params)
     return params

@@ -7,6 +7,7 @@ from typing import Any
 
 from ruamel.yaml import YAML
 
+from vstory.core.components import is_component
 from vstory.core.errors import SettingError, suggest
 from vstory.core.params import Params, parse_yaml
 from vstory.core.settings import ComputeSettings, RuntimeSettings
@@ -91,7 +92,7 @@ def read_recipe(params: Params, name: str) -> Recipe:
     run = params.read(f"runs.{name}", Run)
     family, objective = (
         read_section(params, section) if section in SECTIONS and not run.predictions else {}
-        for section in (run.family, run.objective)
+        for section in (run.family, "xent" if is_component(run.objective) else run.objective)
     )
     return Recipe(run=run, family=family, objective=objective)
 
@@ -103,6 +104,7 @@ def validate(params: Params) -> None:
             raise SettingError(name, "unknown section.", cure)
     for name, kind in SECTIONS.items():
         params.read(name, kind)
+    params.read("corpus.dir", str)  # stages read it alone
     params.read("features", dict[str, EncoderSettings])
     seeds = params.read("seeds", list[int])
     if not seeds or len(set(seeds)) < len(seeds) or not all(0 <= s < 2**32 for s in seeds):

@@ -23,9 +23,11 @@ T = TypeVar("T")
 class FeatureCache:
     """A project's stores. DVC has made a store's inputs before it asks for that store."""
 
-    def __init__(self, params: Params) -> None:
+    def __init__(self, params: Params, files: str = "") -> None:
+        """Rows from an earlier run are reused only if it had the same hashes of `files`."""
         self.params, self.table = params, store_table(params)
         self._models: dict[tuple[Any, ...], Any] = {}
+        self._files = files
 
     @cached_property
     def root(self) -> Path:
@@ -56,7 +58,7 @@ class FeatureCache:
 
     def extractor(self, device: object, precision: str = "fp32") -> Extractor:
         engine = self.params.read("compute", ComputeSettings).engine
-        return Extractor(paths.SCRATCH, engine, str(device), precision)
+        return Extractor(paths.SCRATCH, engine, str(device), precision, self._files)
 
     def fill(self, name: str) -> None:
         module, _, function = self.table[name].fill.partition(":")

@@ -91,6 +91,11 @@ class Recipe(Settings):
         own = {key: value for key, value in self.run.settings.items() if key in kind.model_fields}
         return validated(merged(section, own), kind, f"runs.{run}.settings")
 
+    def objective_settings(self, kind: type[S], run: str = "NAME") -> S:
+        """The same for the objective's section, of which `kind` may have only some keys."""
+        section = {key: value for key, value in self.objective.items() if key in kind.model_fields}
+        return self.settings(kind, section, run)
+
     def schedule(self, run: str = "NAME") -> "Schedule":
         train = merged(self.family, self.run.settings)["train"]
         return validated(train, Schedule, f"runs.{run}.settings.train")

@@ -74,13 +74,11 @@ class TokenStoryteller(Storyteller):
 
     def __init__(self, recipe: Recipe, assets: dict[str, Any]) -> None:
         super().__init__(recipe, assets)
-        section = recipe.objective if recipe.run.objective == "xent" else {}
-        self._smoothing = recipe.settings(XentSettings, section).label_smoothing
+        self._smoothing = recipe.objective_settings(XentSettings).label_smoothing
         self.added_loss: Loss | None = None
         if recipe.run.loss:
             kind = load_class(recipe.run.loss, Loss, "objective")
-            settings = recipe.settings(settings_class(kind), recipe.objective)
-            self.added_loss = kind(settings, self.width())
+            self.added_loss = kind(recipe.objective_settings(settings_class(kind)), self.width())
 
     @abstractmethod
     def width(self) -> int:

@@ -25,6 +25,7 @@ class Extractor:
     engine: str = "local"
     device: str = "cpu"
     precision: str = "fp32"
+    files: str = ""  # hashes of the files that the job's settings name
 
     def fill(
         self,
@@ -72,7 +73,8 @@ class Extractor:
                 yield Shards(Path(folder))
             return
         made_by = provenance.model_dump_json(exclude={"settings"})
-        fingerprint = hash_text(f"{made_by} {self.device} {self.precision} {job.code()}")[:16]
+        made_with = f"{self.device} {self.precision} {self.files} {job.code()}"
+        fingerprint = hash_text(f"{made_by} {made_with}")[:16]
         with locked(self.scratch / target.stem):
             yield Shards(self.scratch / target.stem / fingerprint)
 

@@ -1,11 +1,11 @@
 """The `detect`, `faces`, `encoder`, `features`, `cnn` and `track` sections of params.yaml."""
 
 from collections.abc import Iterable
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from vstory.core.components import import_name, settings_class
+from vstory.core.components import import_name, is_component, settings_class
 from vstory.core.errors import SettingError, suggest
 from vstory.core.params import validated
 from vstory.core.settings import Settings
@@ -38,6 +38,12 @@ class EncoderSettings(Settings):
     settings: dict[str, Any] = Field(default={}, exclude_if=lambda given: not given)  # the class's
     size: int | None = Field(default=None, ge=32)  # of the input; without one, the model's own
     batch_size: int = Field(default=4, ge=1)
+
+    @model_validator(mode="after")
+    def _has_no_unread_key(self) -> Self:
+        if self.settings and not is_component(self.model):
+            raise ValueError("only a class of your own, named as module:Class, has settings")
+        return self
 
     def require_whole_patches(self, patch: object, section: str) -> None:
         if self.size and isinstance(patch, int) and self.size % patch:
