@@ -7,6 +7,7 @@ import numpy as np
 import pytest
 import torch
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
+from torch.overrides import TorchFunctionMode
 
 from tests.models.toy import RUNS, STORIES, build
 from vstory.corpus.cast import Cast
@@ -21,6 +22,36 @@ METHODS = (
 )
 
 
+class Waits(TorchFunctionMode):
+    """Counts the calls that would make the host wait for a GPU."""
+
+    count = 0
+
+    @classmethod
+    def note(cls, tensor):
+        cls.count += tensor.is_cuda
+
+    def __torch_function__(self, function, types, args=(), kwargs=None):
+        kwargs, name = kwargs or {}, function.__name__
+        result = function(*args, **kwargs)
+        if name in ("tensor", "as_tensor", "new_tensor", "nonzero", "masked_select"):
+            self.note(result)
+        elif name in ("to", "cpu", "cuda") and not kwargs.get("non_blocking"):
+            Waits.count += args[0].device != result.device
+        elif name in ("__getitem__", "__setitem__") and args[0].is_cuda:
+            for part in args[1] if isinstance(args[1], tuple) else [args[1]]:
+                is_tensor = isinstance(part, torch.Tensor)
+                Waits.count += part.is_cpu if is_tensor else isinstance(part, list)
+        return result
+
+    @classmethod
+    def during(cls, work):
+        cls.count = 0
+        with cls():
+            work()
+        return cls.count
+
+
 @pytest.fixture
 def fake(monkeypatch):
     mode, load = FakeTensorMode(allow_non_fake_inputs=True), Bert.__init__
@@ -32,6 +63,11 @@ def fake(monkeypatch):
         move(bert._model, mode, device)
 
     monkeypatch.setattr(Bert, "__init__", load_for_real)
+    # With no data to read, every row goes on writing token 1, and a beam follows row 1.
+    monkeypatch.setattr(FakeTensor, "__bool__", lambda t: Waits.note(t) or True)
+    monkeypatch.setattr(
+        FakeTensor, "tolist", lambda t: Waits.note(t) or np.ones(t.shape, int).tolist()
+    )
     return mode
 
 
@@ -55,14 +91,11 @@ def move(model, mode, device=CUDA):
 
 
 @pytest.mark.parametrize("run", RUNS)
-def test_losses_and_decoding_stay_on_the_device(stores, fake, monkeypatch, run):
+def test_losses_and_decoding_stay_on_the_device(stores, fake, run):
     model, features = build(run, stores)
     casts = {s.images: Cast((None,), ({0: None},) * len(s.images)) for s in STORIES}
     batch = replace(features, casts=casts).batch([STORIES[0], STORIES[2]])
     move(model, fake)
-    # With no data to read, every row goes on writing token 2, and a beam follows row 1.
-    monkeypatch.setattr(FakeTensor, "__bool__", lambda _: True)
-    monkeypatch.setattr(FakeTensor, "tolist", lambda t: np.full(t.shape, t.ndim).tolist())
     with fake:
         moved = batch.to(CUDA)
         for phase in model.phases():
@@ -74,3 +107,22 @@ def test_losses_and_decoding_stay_on_the_device(stores, fake, monkeypatch, run):
             assert len(written) == len(batch.passages)
         with pytest.raises(RuntimeError, match="same device"):
             model(batch)
+
+
+@pytest.mark.parametrize("run", RUNS)
+def test_the_host_seldom_waits_for_the_device(stores, fake, run):
+    model, features = build(run, stores)
+    batch = features.batch([STORIES[0], STORIES[2]])
+    move(model, fake)
+    with fake:
+        assert Waits.during(lambda: torch.tensor([1], device=CUDA).tolist()) == 2
+        moved = batch.to(CUDA)
+        assert Waits.during(lambda: [model(moved, phase) for phase in model.phases()]) == 0
+
+        def waits(tokens, **method):
+            settings = DecodeSettings(max_tokens=tokens, **method)
+            return Waits.during(lambda: model.eval().write(moved.pictures, settings))
+
+        turns = max(batch.pictures.lengths)
+        for method, most in (({"no_repeat_ngram": 1}, 2), ({"sample": True}, 2), ({"beam": 2}, 3)):
+            assert 0 < waits(2, **method) - waits(1, **method) <= most * turns

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from vstory.models.batches import Pictures
 from vstory.models.guidance import Guide, guided
+from vstory.models.padding import indices
 from vstory.models.settings import DecodeSettings
 
 END = 0  # of a passage, in every vocabulary
@@ -56,7 +57,7 @@ def write_passages(
             min(most, settings.max_tokens) if turn < length else 0
             for most, length in zip(room, pictures.lengths, strict=True)
         ]
-        draws = _draws(pictures, turn, settings).to(logits.device) if settings.sample else None
+        draws = _draws(pictures, turn, settings, logits.device) if settings.sample else None
         earlier = [[passage.tokens for passage in story] for story in stories]
         written = _search(writer, logits, limits, earlier, draws, guides, settings)
         for story, passage in zip(stories, written, strict=True):
@@ -78,19 +79,22 @@ def _search(
     owners = torch.arange(len(limits), device=device).repeat_interleave(beam)
     if beam > 1:
         writer.select(owners)
-    most = torch.tensor(limits, device=device)[owners]
+    most = indices(limits, device)[owners]
     firsts = torch.arange(0, len(owners), beam, device=device)
     totals = torch.full((len(owners),), -torch.inf, device=device).index_fill(0, firsts, 0)
     writing = most > 0
     logits, known = logits[owners], list(range(len(owners)))  # the rows that the logits are of
     tokens = torch.zeros(len(owners), 0, dtype=torch.long, device=device)
     chances = torch.zeros(len(owners), 0, device=device)
+    # The host keeps its own copy of the tokens, and so asks the device only once for each.
+    written: list[list[int]] = [[] for _ in known]
+    rows = [row for row in known if limits[row // beam]]
     for position in range(max(limits)):
-        rows = chosen_rows(writing)
         if rows != known:
-            logits = logits[torch.tensor([known.index(row) for row in rows], device=device)]
+            logits = logits[indices([known.index(row) for row in rows], device)]
         draw = None if draws is None else draws[:, position]
-        offers = _offers(logits, rows, tokens, earlier, draw, guides, settings)
+        stories = [[*earlier[row // beam], written[row]] for row in rows]
+        offers = _offers(logits, rows, tokens, stories, draw, guides, settings)
         lengths = torch.minimum((tokens != END).sum(1) + 1, most.clamp(min=1))
         parents, picks = _best(totals[:, None] + offers.scores, lengths, firsts, settings)
         chosen = offers.tokens[parents, picks]
@@ -101,18 +105,19 @@ def _search(
             writer.select(parents)
         has_token = writing[parents] & (chosen != END) & totals.isfinite()
         writing = has_token & (position + 1 < most)
-        if has_token.any():
+        moves = torch.stack([parents, chosen, has_token], dim=1).tolist()
+        written = [[*written[parent], token] for parent, token, _ in moves]
+        if stepping := [row for row, (*_, goes_on) in enumerate(moves) if goes_on]:
             logits = writer.step(chosen, has_token)
-            known = chosen_rows(has_token) if len(logits) < len(owners) else [*range(len(owners))]
-        if not writing[firsts if settings.length_penalty == 0 else slice(None)].any():
+            known = stepping if len(logits) < len(owners) else [*range(len(owners))]
+        rows = [row for row in stepping if position + 1 < limits[row // beam]]
+        if not any(settings.length_penalty or row % beam == 0 for row in rows):
             break  # without a length penalty, nothing overtakes a finished passage in the lead
     if beam > 1:
         writer.select(firsts)
     return [
         Passage(kept := [token for token in row if token != END], probabilities[: len(kept)])
-        for row, probabilities in zip(
-            tokens[firsts].tolist(), chances[firsts].tolist(), strict=True
-        )
+        for row, probabilities in zip(written[::beam], chances[firsts].tolist(), strict=True)
     ]
 
 
@@ -128,23 +133,25 @@ def _offers(
     logits: Tensor,
     rows: list[int],
     tokens: Tensor,
-    earlier: list[list[list[int]]],
+    stories: list[list[list[int]]],
     draws: Tensor | None,
     guides: Sequence[Guide],
     settings: DecodeSettings,
 ) -> _Offers:
-    """`logits` are those of `rows`. Any other row, and one that can't go on, ends for free."""
-    index = torch.tensor(rows, dtype=torch.long, device=logits.device)
+    """`logits` and `stories` are those of `rows`. Any other row ends for free."""
+    index = indices(rows, logits.device)
     scores = model_scores = logits.float().log_softmax(-1)
-    if guides or settings.no_repeat_ngram:
-        written = zip(rows, tokens[index].tolist(), strict=True)
-        stories = [[*earlier[row // settings.beam], passage] for row, passage in written]
-        if guides:
-            pairs = zip(rows, stories, strict=True)
-            signs = (guides[row // settings.beam].signs(story) for row, story in pairs)
-            scores = guided(scores, signs, settings.cast_bias)
-        for row, (*before, passage) in enumerate(stories if settings.no_repeat_ngram else []):
-            scores[row, _repeats(before, passage, settings.no_repeat_ngram)] = -torch.inf
+    if guides:
+        pairs = zip(rows, stories, strict=True)
+        signs = (guides[row // settings.beam].signs(story) for row, story in pairs)
+        scores = guided(scores, signs, settings.cast_bias)
+    if settings.no_repeat_ngram:
+        banned = [
+            row * scores.shape[1] + token
+            for row, (*before, passage) in enumerate(stories)
+            for token in _repeats(before, passage, settings.no_repeat_ngram)
+        ]
+        scores.view(-1).index_fill_(0, indices(banned, scores.device), -torch.inf)
     if settings.repetition_penalty > 1:
         used = tokens[index]
         scores = scores.scatter(1, used, scores.gather(1, used) * settings.repetition_penalty)
@@ -191,12 +198,11 @@ def _best(
     return (firsts[:, None] + best // totals.shape[1]).flatten(), (best % totals.shape[1]).flatten()
 
 
-def _draws(pictures: Pictures, turn: int, settings: DecodeSettings) -> Tensor:
+def _draws(pictures: Pictures, turn: int, settings: DecodeSettings, device: torch.device) -> Tensor:
     """[sequences, tokens] of uniform numbers. Each sequence has its own, whatever its batch."""
     generators = (np.random.default_rng([settings.seed, seed, turn]) for seed in pictures.seeds)
-    return torch.from_numpy(
-        np.stack([g.random(settings.max_tokens, np.float32) for g in generators])
-    )
+    numbers = np.stack([g.random(settings.max_tokens, np.float32) for g in generators])
+    return torch.from_numpy(numbers).to(device, non_blocking=True)
 
 
 def _sample(scores: Tensor, draws: Tensor, settings: DecodeSettings) -> Tensor:

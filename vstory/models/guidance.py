@@ -57,4 +57,4 @@ def guided(scores: Tensor, signs: Iterable[Mapping[int, int]], bias: float) -> T
     moves = torch.zeros(scores.shape)
     for row, own in enumerate(signs):
         moves[row, list(own)] = torch.tensor(list(own.values()), dtype=moves.dtype)
-    return (scores + bias * moves.to(scores.device)).log_softmax(-1)
+    return (scores + bias * moves.to(scores.device, non_blocking=True)).log_softmax(-1)

@@ -46,7 +46,7 @@ class Bert(Reloaded):
             max_length=self._window,
             return_special_tokens_mask=True,
             return_tensors="pt",
-        ).to(self._device)
+        ).to(self._device, non_blocking=True)
         is_piece = (1 - inputs.pop("special_tokens_mask"))[..., None]
         states = self._model(**inputs).last_hidden_state.float()
         return (states * is_piece).sum(1) / is_piece.sum(1).clamp(min=1)

@@ -9,6 +9,7 @@ from vstory.core.batching import cut
 from vstory.models.batches import Batch
 from vstory.models.gpt.settings import VclSettings
 from vstory.models.losses import Loss, Phase, States, with_first_phase
+from vstory.models.padding import indices
 
 
 class CoherenceLoss(Loss):
@@ -74,7 +75,7 @@ def roughness(shown: Tensor) -> Tensor:
 
 def coherence_loss(shown: Tensor, order: list[int], margin: float) -> Tensor:
     """max(0, margin + C(ordered) - C(shuffled)). The paper prints the opposite sign."""
-    return (margin + roughness(shown) - roughness(shown[order])).clamp(min=0)
+    return (margin + roughness(shown) - roughness(shown[indices(order, shown.device)])).clamp(min=0)
 
 
 def shuffled_order(images: int, rng: np.random.Generator) -> list[int]:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from vstory.core.batching import cut
 from vstory.models.batches import Pictures
 from vstory.models.data import Example, Features
+from vstory.models.padding import indices
 from vstory.models.settings import CHARACTER_STORES, is_pooled
 from vstory.models.standardise import Standardise
 
@@ -64,13 +65,13 @@ class Encoders(nn.ModuleDict):
         images = sum(further, first)
         for store in (store for store in CHARACTER_STORES if store in self):
             # A person who lacks the feature, such as a face, has no row, and gets nothing added.
-            owners = torch.tensor(_owners(pictures, store), dtype=torch.long, device=images.device)
+            owners = indices(_owners(pictures, store), images.device)
             encoded["obj"] = encoded["obj"].index_add(0, owners, encoded[store])
         if "cast" in self:
             # The image opens its passage, and there the slots are at hand without a search.
             counts = pictures.features["cast"].counts
             homes = [image for image, count in enumerate(counts) for _ in range(count)]
-            index = torch.tensor(homes, dtype=torch.long, device=images.device)
+            index = indices(homes, images.device)
             images = images.index_add(0, index, encoded["cast"])
         local = [store for store in LOCAL_STORES if store in self]
         by_image: list[list[int]] = [[] for _ in images]
@@ -84,7 +85,7 @@ class Encoders(nn.ModuleDict):
         values = torch.cat([images[:0], *(encoded[store] for store in local)])
         return Encoded(
             images,
-            values[torch.tensor(order, dtype=torch.long, device=images.device)],
+            values[indices(order, images.device)],
             tuple(map(len, by_image)),
             tuple(is_person[row] for row in order),
         )

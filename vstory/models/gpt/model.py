@@ -24,7 +24,7 @@ from vstory.models.gpt.sliding import SlidingWriter, broken_up, slide
 from vstory.models.gpt.vocabulary import GptVocabulary
 from vstory.models.gpt.writer import GptWriter
 from vstory.models.losses import States
-from vstory.models.padding import padded
+from vstory.models.padding import indices, padded
 from vstory.models.settings import SEQUENCE_STORES, Recipe, is_pooled
 from vstory.models.storyteller import TokenStoryteller, storyteller_settings
 from vstory.runtime.hub import loading
@@ -203,7 +203,7 @@ class GptStoryteller(TokenStoryteller):
         self, encoded: Encoded, marks: Tensor, tokens: list[list[int]] | None = None
     ) -> Tensor:
         """[global + local features + tokens, width], each with its image's mark added."""
-        as_tensor = partial(torch.tensor, dtype=torch.long, device=encoded.images.device)
+        as_tensor = partial(indices, device=encoded.images.device)
         counts = [*[1] * len(marks), *encoded.counts, *map(len, tokens or [])]
         owners = [place % len(marks) for place, count in enumerate(counts) for _ in range(count)]
         read = as_tensor([token for passage in tokens or [] for token in passage])

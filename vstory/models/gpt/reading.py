@@ -10,7 +10,7 @@ from torch import Tensor
 from torch.nn.functional import dropout, embedding, scaled_dot_product_attention
 from transformers import GPT2Model
 
-from vstory.models.padding import padded
+from vstory.models.padding import indices
 
 _MOST_PADDING, _SHORT = 1.2, 32
 
@@ -22,7 +22,7 @@ def read_rows(
 
     `inputs` is [places, width], row after row.
     """
-    config, index = decoder.config, partial(torch.tensor, dtype=torch.long, device=inputs.device)
+    config, index = decoder.config, partial(indices, device=inputs.device)
     rates = (config.embd_pdrop, config.attn_pdrop, config.resid_pdrop)
     first, inner, later = (rate * decoder.training for rate in rates)
     attend = row_attention(lengths, config.n_head, inputs.device, inner)
@@ -56,8 +56,8 @@ def row_attention(
         p for group in groups for row in group for p in row + [-1] * (len(group[0]) - len(row))
     ]
     homes = {place: slot for slot, place in enumerate(slots)}
-    there = padded([slots], 0, device)[0].clamp(min=0)
-    back = padded([[homes[place] for place in range(sum(lengths))]], 0, device)[0]
+    there = indices(slots, device).clamp(min=0)
+    back = indices([homes[place] for place in range(sum(lengths))], device)
 
     def attend(projected: Tensor) -> Tensor:
         parts = embedding(there, projected).split([len(g) * len(g[0]) for g in groups])

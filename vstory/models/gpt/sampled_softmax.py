@@ -22,7 +22,7 @@ class SampledSoftmax:
     def __call__(self, states: Tensor, table: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
         """Logits [tokens, exact + drawn], and the targets' places among them."""
         drawn = self._others[torch.randperm(len(self._others))[: self._samples]]
-        tokens = torch.cat([self._exact, drawn]).to(table.device)
+        tokens = torch.cat([self._exact, drawn]).to(table.device, non_blocking=True)
         logits = (states @ embedding(tokens, table).T).float()
         if len(drawn):
             logits[:, len(self._exact) :] += math.log(len(self._others) / len(drawn))

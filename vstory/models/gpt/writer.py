@@ -13,6 +13,7 @@ from transformers import GPT2Model
 from vstory.models.decoding import chosen_rows
 from vstory.models.gpt.layout import Prefix
 from vstory.models.gpt.reading import row_attention
+from vstory.models.padding import indices
 from vstory.runtime.linear import FrozenLinear
 
 _SPARE_PLACES = 128
@@ -30,7 +31,7 @@ class GptWriter:
     ) -> None:
         self._decoder, self._marks, self._pool = decoder, marks, pool
         self._turns = [[(p, n) for p in story for n in range(len(p.images))] for story in stories]
-        self._index = partial(torch.tensor, dtype=torch.long, device=pool.device)
+        self._index = partial(indices, device=pool.device)
         self._layers = [_Layer(block, decoder.config.activation_function) for block in decoder.h]
         self._output = FrozenLinear(decoder.wte.weight)
         self._lengths = [0] * len(stories)

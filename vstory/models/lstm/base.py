@@ -13,7 +13,7 @@ from vstory.models.losses import States
 from vstory.models.lstm.settings import LstmSettings
 from vstory.models.lstm.vocabulary import WordVocabulary
 from vstory.models.lstm.word_lstm import State, WordLstm, rows_of
-from vstory.models.padding import padded
+from vstory.models.padding import indices, padded
 from vstory.models.settings import DecodeSettings, Recipe
 from vstory.models.standardise import Standardise
 from vstory.models.storyteller import Attended, TokenStoryteller, storyteller_settings
@@ -78,7 +78,7 @@ class LstmStoryteller(TokenStoryteller):
         readings = self.read_stories(batch, cells := self.cells(batch.pictures), words)
         hidden = torch.cat([each.hidden for each in readings])
         pairs = [pair for each in readings for pair in each.targets]
-        owners, targets = torch.tensor(pairs, device=hidden.device).T
+        owners, targets = indices(pairs, hidden.device).T
         logits = self.output(self.dropout(hidden)).float()
         return States(cells.mean(1), hidden, logits, targets, owners)
 
@@ -97,7 +97,7 @@ class LstmStoryteller(TokenStoryteller):
             story.append([])
             for token in tokens:
                 story[-1].append((self.text([token]), writer.attention[0]))
-                chosen = torch.tensor([token], device=writer.attention.device)
+                chosen = indices([token], writer.attention.device)
                 writer.step(chosen, torch.ones_like(chosen, dtype=torch.bool))
         return story
 
@@ -123,7 +123,7 @@ class LstmStoryteller(TokenStoryteller):
         """
         owners = list(words)
         longest_first = sorted(range(len(words)), key=lambda row: -len(words[owners[row]]))
-        order = torch.tensor(longest_first, device=cells.device)
+        order = indices(longest_first, cells.device)
         rows = [[*words[owners[row]], self.vocabulary.END] for row in longest_first]
         previous = self.word_table(padded(rows, self.vocabulary.END, cells.device)[:, :-1])
         state, view = rows_of(state, order), self.word_lstm.look(cells[order])

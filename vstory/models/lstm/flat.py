@@ -1,6 +1,5 @@
 """The paper's baselines: one LSTM writes the whole story, with no sentence level above it."""
 
-import torch
 from torch import Tensor
 
 from vstory.core.batching import cut
@@ -9,6 +8,7 @@ from vstory.models.decoding import Writer
 from vstory.models.lstm.base import LstmStoryteller, Reading, story_means
 from vstory.models.lstm.word_lstm import State, rows_of
 from vstory.models.lstm.writer import WordWriter
+from vstory.models.padding import indices
 
 
 class EncDec(LstmStoryteller):
@@ -27,9 +27,9 @@ class EncDec(LstmStoryteller):
         for turn in range(max(lengths)):
             going_on = [row for row, story in enumerate(stories) if turn < len(story)]
             stories = [stories[row] for row in going_on]
-            state = rows_of(state, torch.tensor(going_on, device=cells.device))
+            state = rows_of(state, indices(going_on, cells.device))
             images = [story[turn] for story in stories]
-            shown = cells[torch.tensor(images, device=cells.device)]
+            shown = cells[indices(images, cells.device)]
             own = {image: words[image] for image in images}
             readings.append(self.read(self.dropout(shown.mean(1)), state, shown, own))
             state = readings[-1].last

@@ -10,7 +10,7 @@ from vstory.models.batches import Pictures
 from vstory.models.decoding import chosen_rows
 from vstory.models.lstm.base import LstmStoryteller
 from vstory.models.lstm.word_lstm import State, rows_of
-from vstory.models.padding import padded
+from vstory.models.padding import indices
 from vstory.runtime.linear import FrozenLinear
 
 
@@ -53,7 +53,7 @@ class WordWriter(ABC):
     def open(self, turn: int, before: list[list[int]]) -> Tensor:
         going_on = [turn < length for length in self._lengths]
         images = [own[min(turn, len(own) - 1)] for own in self._images]
-        index = padded([images], 0, self.pooled.device)[0]
+        index = indices(images, self.pooled.device)
         if self._model.word_lstm.attends:
             self._cells = self._model.standardise(self._grids[index])
             self._keys = self._key(self._cells)
@@ -72,7 +72,7 @@ class WordWriter(ABC):
         self.state = rows_of(self.state, rows)
 
     def _read(self, inputs: Tensor, rows: list[int]) -> Tensor:
-        index = padded([rows], 0, inputs.device)[0]
+        index = indices(rows, inputs.device)
         hidden, memory = rows_of(self.state, index)
         seen = [self._attend(hidden, rows)] if self._model.word_lstm.attends else []
         gates = self._gates(torch.cat([inputs[index], *seen, hidden], dim=1))
@@ -95,7 +95,7 @@ class WordWriter(ABC):
             self.attention = torch.stack(energies).softmax(1)
             seen = [each @ self._cells[n] for each, n in zip(self.attention, own, strict=True)]
             return self._project(torch.stack(seen))
-        index = padded([own], 0, hidden.device)[0]
+        index = indices(own, hidden.device)
         self.attention = ((self._keys[index] + queries[:, None]).sigmoid() @ self._energy).softmax(
             1
         )
