@@ -10,7 +10,7 @@ import torch
 
 from benchmarks import baselines
 from benchmarks.timing import race
-from benchmarks.workload import DATA, FOLDER, SWIN, Workload
+from benchmarks.workload import Workload
 from vstory.corpus.image_files import distinct
 from vstory.corpus.records import Image
 from vstory.features.encoding import store_crops, store_images
@@ -24,13 +24,17 @@ ROUNDS, FRAMES_CROPPED = 3, 16
 
 def measure(work: Workload) -> dict[str, Any]:
     device, frames = work.hardware.device, work.vwp.images
-    swin = PooledEncoder(SWIN, work.hardware), SWIN, baselines.Swin(SWIN.model, device)
+    swin = (
+        PooledEncoder(work.swin, work.hardware),
+        work.swin,
+        baselines.Swin(work.swin.model, device),
+    )
     vgg = GridEncoder(work.cnn, work.hardware), work.cnn, baselines.Vgg(work.cnn.model, device)
     spaced = frames[:: len(frames) // FRAMES_CROPPED][:FRAMES_CROPPED]
     return {
-        "swin_frames": _case(work, *swin, DATA / "vwp", frames, None),
-        "swin_crops": _case(work, *swin, DATA / "vwp", spaced, work.boxes),
-        "vgg16_photos": _case(work, *vgg, DATA / "vist", work.vist.images, None),
+        "swin_frames": _case(work, *swin, work.frames, frames, None),
+        "swin_crops": _case(work, *swin, work.frames, spaced, work.boxes),
+        "vgg16_photos": _case(work, *vgg, work.photos, work.vist.images, None),
     }
 
 
@@ -54,7 +58,7 @@ def _case(
     ready = pixels.to(device, memory_format=torch.channels_last).split(settings.batch_size)
 
     def stage(chosen: list[Image] = images) -> np.ndarray:
-        with TemporaryDirectory(dir=FOLDER) as folder:
+        with TemporaryDirectory(dir=work.folder) as folder:
             target, extractor = Path(folder, "store.h5"), Extractor(Path(folder, "scratch"))
             if boxes:
                 store_crops(target, root, chosen, boxes, encoder, settings, extractor)
@@ -71,7 +75,10 @@ def _case(
 
     def loop(chosen: list[Image] = images) -> np.ndarray:
         values = np.concatenate([baselines.per_crop(plain, crops(i), device) for i in chosen])
-        with TemporaryDirectory(dir=FOLDER) as folder, h5py.File(f"{folder}/f.h5", "w") as file:
+        with (
+            TemporaryDirectory(dir=work.folder) as folder,
+            h5py.File(f"{folder}/f.h5", "w") as file,
+        ):
             file["values"] = values.astype(np.float16)
         return values
 

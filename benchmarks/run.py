@@ -9,7 +9,8 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import decoding, extraction, scale, scoring, training
+from benchmarks import agreement, decoding, extraction, scale, scoring, training
+from benchmarks.synthetic import SyntheticWorkload
 from benchmarks.workload import Workload
 from vstory.core.errors import InputError, command_line, suggest
 from vstory.core.files import write_json
@@ -17,12 +18,14 @@ from vstory.runtime.hardware import Hardware
 
 RESULTS = Path("benchmarks/results.json")
 CASES = {
+    "agreement": agreement.measure,
     "extraction": extraction.measure,
     "training": training.measure,
     "decoding": decoding.measure,
     "scoring": scoring.measure,
     "scale": scale.measure,
 }
+SYNTHETIC, NEED_NO_DATA = "--synthetic", ("agreement", "extraction", "training", "decoding")
 
 
 def describe(hardware: Hardware) -> str:
@@ -34,12 +37,14 @@ def describe(hardware: Hardware) -> str:
     return ", ".join([*parts, hardware.precision, *versions])
 
 
-def main(names: list[str]) -> None:
-    if unknown := [name for name in names if name not in CASES]:
-        raise InputError(f"there is no benchmark '{unknown[0]}'.", suggest(unknown[0], CASES))
-    work = Workload()
-    machine = describe(work.hardware)
-    for name in names or CASES:
+def main(arguments: list[str]) -> None:
+    is_synthetic, names = SYNTHETIC in arguments, [a for a in arguments if a != SYNTHETIC]
+    known = NEED_NO_DATA if is_synthetic else tuple(CASES)
+    if unknown := [name for name in names if name not in known]:
+        raise InputError(f"there is no such benchmark: '{unknown[0]}'.", suggest(unknown[0], known))
+    work = SyntheticWorkload() if is_synthetic else Workload()
+    machine = describe(work.hardware) + ", synthetic" * is_synthetic
+    for name in names or known:
         figures = CASES[name](work)
         kept = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
         write_json(RESULTS, kept | {machine: kept.get(machine, {}) | {name: figures}})

@@ -36,19 +36,36 @@ from vstory.vision.encoders import GridEncoder, PooledEncoder
 from vstory.vision.settings import CnnSettings, DetectSettings, EncoderSettings
 
 DATA, FOLDER = Path("../shared/data"), Path("data/bench")
-SWIN = EncoderSettings(model="microsoft/swin-tiny-patch4-window7-224")
 _DETECT = DetectSettings(shortest_edge=320, longest_edge=800, top_k=20, min_score=0.05)
 
 
 class Workload:
     """Boxes and features are kept in data/bench for the next run."""
 
+    folder, frames, photos = FOLDER, DATA / "vwp", DATA / "vist"
+    swin = EncoderSettings(model="microsoft/swin-tiny-patch4-window7-224")
+    gpt2, bert = GptSettings().model, BertSettings().model
+
     def __init__(self) -> None:
-        if not DATA.is_dir():
-            raise InputError(f"{DATA}: no such folder.", "docs/development.md says what it holds.")
+        if not self.frames.is_dir():
+            raise InputError(
+                f"{DATA}: no such folder.",
+                "docs/development.md says what it holds. With --synthetic, none is needed.",
+            )
         self.hardware = choose_hardware(RuntimeSettings())
-        self.vwp, self.vist = _corpus("vwp"), _corpus("vist")
-        self._extractor = Extractor(FOLDER / "scratch", precision=self.hardware.precision)
+        self._extractor = Extractor(self.folder / "scratch", precision=self.hardware.precision)
+
+    @cached_property
+    def vwp(self) -> Corpus:
+        return _corpus("vwp", self.frames)
+
+    @cached_property
+    def vist(self) -> Corpus:
+        return _corpus("vist", self.photos)
+
+    def words(self) -> list[str]:
+        texts = json.loads((DATA / "scores/vist_test_references.json").read_text()).values()
+        return list(Counter(word for own in texts for text in own for word in text.split()))
 
     @cached_property
     def cnn(self) -> CnnSettings:
@@ -57,37 +74,31 @@ class Workload:
             fetch_config("cnn.model", CnnSettings().model)
             return CnnSettings()
         except InputError:
-            torch.manual_seed(0)
-            model: Any = timm.create_model("vgg16.tv_in1k", num_classes=0)
-            folder = str(FOLDER / "random-vgg16")
-            timm.models.save_for_hf(
-                model, folder, model_args={"num_classes": 0}, safe_serialization=True
-            )
-            return CnnSettings(model=folder)
+            return random_vgg16(self.folder / "random-vgg16")
 
     @cached_property
     def boxes(self) -> Store:
-        target, detector = FOLDER / "boxes.h5", load_detector(_DETECT, self.hardware)
-        store_detections(target, DATA / "vwp", self.vwp.images, detector, _DETECT, self._extractor)
+        target, detector = self.folder / "boxes.h5", load_detector(_DETECT, self.hardware)
+        store_detections(target, self.frames, self.vwp.images, detector, _DETECT, self._extractor)
         return Store(target)
 
     @cached_property
     def pooled(self) -> Features:
-        whole, crops = FOLDER / "global.h5", FOLDER / "obj.h5"
-        encoder, source = PooledEncoder(SWIN, self.hardware), (DATA / "vwp", self.vwp.images)
-        store_images(whole, *source, encoder, SWIN, self._extractor)
-        store_crops(crops, *source, self.boxes, encoder, SWIN, self._extractor)
+        whole, crops = self.folder / "global.h5", self.folder / "obj.h5"
+        encoder, source = PooledEncoder(self.swin, self.hardware), (self.frames, self.vwp.images)
+        store_images(whole, *source, encoder, self.swin, self._extractor)
+        store_crops(crops, *source, self.boxes, encoder, self.swin, self._extractor)
         return Features({"global": Store(whole), "obj": Store(crops)})
 
     @cached_property
     def grids(self) -> Features:
-        target, encoder = FOLDER / "grid.h5", GridEncoder(self.cnn, self.hardware)
-        store_images(target, DATA / "vist", self.vist.images, encoder, self.cnn, self._extractor)
+        target, encoder = self.folder / "grid.h5", GridEncoder(self.cnn, self.hardware)
+        store_images(target, self.photos, self.vist.images, encoder, self.cnn, self._extractor)
         return Features({"grid": Store(target)})
 
     def gpt(self, run: str, context: str = "story") -> GptStoryteller:
         """GPT-2 small, with the paper's settings."""
-        family = GptSettings.model_validate({"context": context}).model_dump()
+        family = GptSettings.model_validate({"model": self.gpt2, "context": context}).model_dump()
         objective = (VclSettings if run == "vcl" else XentSettings)().model_dump()
         recipe = Recipe(run=Run(**built_in_runs()[run]), family=family, objective=objective)
         torch.manual_seed(0)
@@ -95,14 +106,12 @@ class Workload:
 
     def lstm(self, run: str) -> Hlstm | BertHlstm:
         """At the paper's sizes. Its vocabulary is VIST's test words, filled up to 18,000."""
-        settings = LstmSettings()
-        texts = json.loads((DATA / "scores/vist_test_references.json").read_text()).values()
-        words = list(Counter(word for own in texts for text in own for word in text.split()))
+        settings, words = LstmSettings(), self.words()
         fillers = [f"word{n}" for n in range(settings.vocabulary_size - len(words))]
         assets: dict[str, Any] = {"words": words + fillers, "grid_width": 512}
         if run == "bert_hlstm":
-            bert = Bert(name := BertSettings().model, torch.device("cpu"))
-            assets["bert"] = {"model": name, "weights": bert.weights, "width": bert.width}
+            bert = Bert(self.bert, torch.device("cpu"))
+            assets["bert"] = {"model": self.bert, "weights": bert.weights, "width": bert.width}
         recipe = Recipe(
             run=Run(**built_in_runs()[run]),
             family=settings.model_dump(),
@@ -120,8 +129,17 @@ def stories_of(corpus: Corpus) -> list[Example]:
     return [replace(each, passages=tuple(map(normalise, each.passages))) for each in found]
 
 
-def _corpus(name: str) -> Corpus:
+def random_vgg16(folder: Path) -> CnnSettings:
+    torch.manual_seed(0)
+    model: Any = timm.create_model("vgg16.tv_in1k", num_classes=0)
+    timm.models.save_for_hf(
+        model, str(folder), model_args={"num_classes": 0}, safe_serialization=True
+    )
+    return CnnSettings(model=str(folder))
+
+
+def _corpus(name: str, folder: Path) -> Corpus:
     settings = CorpusSettings(
-        format=name, dir=str(DATA / name), split="source", on_bad_image="skip", on_bad_story="skip"
+        format=name, dir=str(folder), split="source", on_bad_image="skip", on_bad_story="skip"
     )
     return prepare_corpus(settings)
