@@ -149,7 +149,7 @@ def _offers(
         banned = [
             row * scores.shape[1] + token
             for row, (*before, passage) in enumerate(stories)
-            for token in _repeats(before, passage, settings.no_repeat_ngram)
+            for token in repeats(before, passage, settings.no_repeat_ngram)
         ]
         scores.view(-1).index_fill_(0, indices(banned, scores.device), -torch.inf)
     if settings.repetition_penalty > 1:
@@ -176,7 +176,7 @@ def _offers(
     return offers
 
 
-def _repeats(earlier: list[list[int]], written: list[int], size: int) -> list[int]:
+def repeats(earlier: list[list[int]], written: list[int], size: int) -> list[int]:
     """The tokens that would complete an n-gram which some passage of the story already has."""
     if len(written) < size - 1:
         return []
@@ -206,8 +206,11 @@ def _draws(pictures: Pictures, turn: int, settings: DecodeSettings, device: torc
 
 
 def _sample(scores: Tensor, draws: Tensor, settings: DecodeSettings) -> Tensor:
-    chances, order = (scores / settings.temperature).softmax(-1).sort(descending=True, stable=True)
-    chances = chances[:, : settings.top_k]
+    chances = (scores / settings.temperature).softmax(-1)
+    if settings.top_k:  # far quicker than sorting the vocabulary
+        chances, order = chances.topk(min(settings.top_k, chances.shape[1]))
+    else:
+        chances, order = chances.sort(descending=True, stable=True)
     before = chances.cumsum(1) - chances
     chances = chances.masked_fill(before >= settings.top_p * chances.sum(1, keepdim=True), 0)
     bounds = chances.cumsum(1)

@@ -38,7 +38,7 @@ class Hardware:
 
 def choose_hardware(settings: RuntimeSettings) -> Hardware:
     device, reason = _choose_device(settings.device)
-    precision = _fastest_precision(device) if settings.precision == "auto" else settings.precision
+    precision = fastest_precision(device) if settings.precision == "auto" else settings.precision
     if (device, precision) == ("cpu", "fp16"):
         raise SettingError("runtime.precision", "fp16 needs a GPU.", "Set runtime.precision: auto.")
     _tune(device)
@@ -107,7 +107,7 @@ def _runs_on(build: str, card: tuple[int, int]) -> bool:
     return built <= card and (built[0] == card[0] or build.startswith("compute"))
 
 
-def _fastest_precision(device: str) -> str:
+def fastest_precision(device: str) -> str:
     # Emulated bf16 is slower than fp32, so ask for the instructions themselves.
     if device == "cuda":
         return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"

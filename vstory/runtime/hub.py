@@ -16,6 +16,12 @@ def loading(setting: str, name: str) -> Iterator[None]:
         yield
     except (InputError, MemoryError):
         raise
+    except ImportError as error:
+        raise SettingError(
+            setting,
+            f"'{name}' needs a package that is not installed. {' '.join(str(error).split())}",
+            "Install that package, or name another model.",
+        ) from error
     except Exception as error:
         reason = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise SettingError(

@@ -19,7 +19,7 @@ def load_transformer(
     transformers.logging.disable_progress_bar()
     with loading(setting, name):
         model, report = model_class.from_pretrained(
-            name, output_loading_info=True, dtype=torch.float32, **options
+            name, output_loading_info=True, **{"dtype": torch.float32, **options}
         )
     missing = sorted(report["missing_keys"])
     if missing and all(key.startswith("pooler.") for key in missing) and may_lack_pooler:

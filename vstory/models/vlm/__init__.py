@@ -1,1 +1,1 @@
-"""An open vision-language model as a storyteller, untrained."""
+"""Vision-language models as storytellers: prompted, on a server, or tuned with LoRA."""

@@ -1,14 +1,21 @@
 """A vision-language model that writes a passage per image, given who is in each."""
 
-from collections.abc import Callable
-from typing import Any, Self
+import logging
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor
 from tqdm import tqdm
 
-from vstory.core.batching import batched, cut
+from vstory.core.batching import cut
+from vstory.core.errors import SettingError
+from vstory.core.files import remove
 from vstory.corpus.cast import Cast
 from vstory.models.batches import Batch, Pictures
 from vstory.models.data import Example, Features
@@ -17,10 +24,20 @@ from vstory.models.losses import STORY, Phase
 from vstory.models.settings import DecodeSettings, Recipe, Run
 from vstory.models.storyteller import Storyteller
 from vstory.models.vlm import prompts
-from vstory.models.vlm.asking import Question, Vlm
+from vstory.models.vlm.composing import Draft, decoding
+from vstory.models.vlm.leading import Leader
+from vstory.models.vlm.local import LocalModel
+from vstory.models.vlm.questions import Question
 from vstory.models.vlm.settings import VlmSettings
 from vstory.text.placeholders import PERSON
 from vstory.text.reading_form import anonymise
+
+if TYPE_CHECKING:
+    from vstory.models.vlm.served import Server
+
+log = logging.getLogger(__name__)
+
+_SMALL = 10**9  # parameters: a model with fewer is led, unless vlm.lead says otherwise
 
 
 class VlmStoryteller(Storyteller):
@@ -33,7 +50,8 @@ class VlmStoryteller(Storyteller):
     def __init__(self, recipe: Recipe, assets: dict[str, Any]) -> None:
         super().__init__(recipe, assets)
         self.register_buffer("anchor", torch.zeros(1))
-        self._loaded: dict[torch.device, Vlm] = {}
+        self._loaded: dict[torch.device, tuple[LocalModel, Leader | None]] = {}
+        self._kept: Path | None = None
 
     @classmethod
     def create(cls, recipe: Recipe, features: Features, training: list[Example]) -> Self:
@@ -44,7 +62,7 @@ class VlmStoryteller(Storyteller):
 
     @classmethod
     def for_readers(cls, settings: VlmSettings, with_cast: bool = True) -> Self:
-        """Outside any corpus, where names stay names."""
+        """A storyteller outside any corpus, where names stay names."""
         name = f"{cls.__module__}:{cls.__name__}"
         run = Run(
             storyteller=name, family="vlm", objective="vlm", stores=["cast"] if with_cast else []
@@ -69,42 +87,105 @@ class VlmStoryteller(Storyteller):
 
     def compose(self, pictures: Pictures, settings: DecodeSettings) -> list[list[str]]:
         """Each sequence's passages, as the model wrote them."""
-        vlm, images = self._vlm(), cut(list(pictures.images), pictures.lengths)
+        own, leader = self.settings, self.start(settings)
+        template = own.template or (prompts.SHORT_TEMPLATE if leader else prompts.TEMPLATE)
+        decode = decoding(own, settings, leader is not None)
         nobody = [Cast((), ({},) * length) for length in pictures.lengths]
         casts = pictures.casts or nobody
-        given = casts if self.recipe.run.slots else nobody
-        stories: list[list[str]] = [[] for _ in images]
-        # A sampled story has its own seed, whatever its batch.
-        size = 1 if settings.sample else self.settings.batch_size
-        progress = tqdm(desc="passages", total=len(pictures.images), leave=False, disable=None)
-        for turn in range(max(pictures.lengths)):
-            for rows in batched((n for n, own in enumerate(images) if turn < len(own)), size):
-                questions = []
-                for row in rows:
-                    shown = prompts.shown_in(given[row], turn)
-                    lead = prompts.lead(turn, len(images[row]), shown) if self.settings.lead else ""
-                    signs = self._signs(casts[row], turn, lead) if settings.cast_bias else None
-                    request = prompts.request(stories[row], shown)
-                    questions.append(Question(images[row][turn](), request, lead, signs))
-                seed = np.random.default_rng([settings.seed, pictures.seeds[rows[0]], turn])
-                with torch.random.fork_rng([self.anchor.device] if self.anchor.is_cuda else []):
-                    torch.manual_seed(seed.integers(2**62))
-                    for row, passage in zip(rows, vlm.answer(questions, settings), strict=True):
-                        stories[row].append(passage)
-                progress.update(len(rows))
-        progress.close()
-        return stories
+        told = casts if self.recipe.run.slots else nobody
+        images = cut(list(pictures.images), pictures.lengths)
+        drafts = [
+            Draft(own, template, decode, *each)
+            for each in zip(images, told, pictures.seeds, strict=True)
+        ]
+        describes = "description" in prompts.fields_of(template)
 
-    def _vlm(self) -> Vlm:
-        if self.anchor.device not in self._loaded:
-            self._loaded[self.anchor.device] = Vlm(self.settings, self.anchor.device)
-        return self._loaded[self.anchor.device]
+        def describe(row: int, turn: int) -> None:
+            answer = self._answer(drafts[row].description_question(turn))
+            drafts[row].descriptions[turn] = prompts.passage_of(answer, 1)
 
-    def _signs(self, cast: Cast, turn: int, lead: str) -> Callable[[list[int]], dict[int, int]]:
+        def go_on(row: int, turn: int) -> None:
+            drafts[row].passages.append(self._passage(drafts[row], casts[row], leader))
+
+        everyone = range(len(drafts))
+        total = len(pictures.images) * (1 + describes)
+        with tqdm(desc="tell", total=total, leave=False) as progress:
+            for rows in [everyone] if own.endpoint else ([row] for row in everyone):
+                places = [(row, turn) for row in rows for turn in range(len(images[row]))]
+                self._run(describe, places * describes, progress)
+                for turn in range(max(pictures.lengths)):
+                    self._run(go_on, [place for place in places if place[1] == turn], progress)
+        return [draft.passages for draft in drafts]
+
+    def start(self, settings: DecodeSettings) -> Leader | None:
+        """Load the model, so that a fault shows before any long work. Gives its leader, if any."""
+        own, device = self.settings, self.anchor.device
+        if own.endpoint:
+            self._server.require_servable(settings)
+            return None
+        if device not in self._loaded:
+            model = LocalModel(own.model, device)
+            is_small = model.parameters < _SMALL
+            if is_small and not own.is_english:
+                log.warning("warning: a model this small may not write %s well.", own.language)
+            suits = is_small and own.is_english and not own.template
+            is_led = suits if own.lead is None else own.lead
+            self._loaded[device] = model, Leader(model, own) if is_led else None
+        return self._loaded[device][1]
+
+    @contextmanager
+    def resuming(self, folder: Path) -> Iterator[None]:
+        """Keep a server's answers in `folder` until this block succeeds, for a later try."""
+        self._kept = folder
+        try:
+            yield
+        finally:
+            self._kept = None
+        remove(folder)
+
+    @cached_property
+    def _server(self) -> "Server":
+        from vstory.models.vlm.served import Server  # its client is slow to import
+
+        return Server(self.settings.endpoint)
+
+    def _run(
+        self, task: Callable[[int, int], None], places: Iterable[tuple[int, int]], progress: tqdm
+    ) -> None:
+        """Side by side on a server, and one after another here."""
+        pool = ThreadPoolExecutor(self.settings.batch_size)
+        try:
+            for _ in (pool.map if self.settings.endpoint else map)(lambda p: task(*p), places):
+                progress.update()
+        finally:
+            pool.shutdown(wait=False, cancel_futures=True)
+
+    def _answer(self, question: Question) -> str:
+        if self.settings.endpoint:
+            return self._server.answer(self.settings.model, question, self._kept)
+        return self._loaded[self.anchor.device][0].answer(question)
+
+    def _passage(self, draft: Draft, cast: Cast, leader: Leader | None) -> str:
+        own, turn, question = self.settings, len(draft.passages), draft.passage_question()
+        if question.decode.cast_bias:
+            question = replace(question, guide=self._guide(cast, turn))
+        if leader:
+            shown = prompts.shown_in(draft.cast, turn)
+            allowed = prompts.shown_in(cast, turn) if question.guide else shown
+            return leader.passage(question, shown, allowed)
+        if not (passage := prompts.passage_of(self._answer(question), own.sentences, own.words)):
+            raise SettingError(
+                "vlm.model",
+                f"'{own.model}' wrote no passage for picture {turn + 1}.",
+                "If it reasons before it answers, raise decode.max_tokens, or name another model.",
+                "If it reasons before it answers, name a model that doesn't.",
+            )
+        return passage
+
+    def _guide(self, cast: Cast, turn: int) -> Guide:
         """A name is guided by its first token, unless another name starts with the same."""
-        vlm, names = self._vlm(), prompts.names_of(cast)
-        firsts = [vlm.tokens(f" {name}")[0] for name in names]
+        model, names = self._loaded[self.anchor.device][0], prompts.names_of(cast)
+        firsts = [model.tokens(f" {name}")[0] for name in names]
         tokens = {t: name for t, name in zip(firsts, names, strict=True) if firsts.count(t) == 1}
-        guide = Guide(cast, tokens, {name: slot for slot, name in enumerate(names)})
-        opening = vlm.tokens(lead)
-        return lambda written: guide.signs([*[()] * turn, opening + written])
+        shown = dict.fromkeys(map(names.index, prompts.shown_in(cast, turn)))
+        return Guide(Cast(cast.names, (shown,)), tokens, {n: slot for slot, n in enumerate(names)})
