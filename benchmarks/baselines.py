@@ -3,6 +3,7 @@
 import copy
 import math
 from collections.abc import Callable
+from itertools import groupby, zip_longest
 from typing import Any
 
 import numpy as np
@@ -106,6 +107,26 @@ class PaddedGpt(torch.nn.Module):
                     unread = (self.gpt.transformer.wte.weight[token] + mark)[None]
                 story.append(passage)
         return story
+
+    @torch.no_grad()
+    def generate(self, pictures: Pictures, lengths: list[list[int]]) -> None:
+        """A batched call per prefix. It can't put images between passages, so it is only timed."""
+        prefixes = self.inputs._prefixes(pictures)
+        marks = self.inputs._marks(pictures, prefixes)
+        pool = self.inputs._pool(self.inputs.encode(pictures), marks)
+        by_image = [n for own in lengths for n in own]
+        story_of = [story for story, own in enumerate(lengths) for _ in own]
+        stories = groupby(prefixes, lambda prefix: story_of[prefix.images[0]])
+        for turn in zip_longest(*[list(own) for _, own in stories]):
+            here = [prefix for prefix in turn if prefix]
+            rows = [pool[[*prefix.positions, prefix.images[0]]] for prefix in here]
+            inputs, mask = (
+                pad_sequence(each, batch_first=True, padding_side="left")
+                for each in (rows, [row.new_ones(len(row), dtype=torch.long) for row in rows])
+            )
+            most = max(sum(by_image[image] for image in prefix.images) for prefix in here)
+            options = {"min_new_tokens": most, "max_new_tokens": most, "pad_token_id": END}
+            self.gpt.generate(inputs_embeds=inputs, attention_mask=mask, use_cache=True, **options)
 
 
 class PlainLstm:

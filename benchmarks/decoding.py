@@ -1,4 +1,4 @@
-"""Writing a batch of stories beside writing one at a time, both in fp32.
+"""Writing a batch of stories beside transformers' `generate` and its own matrix products, in fp32.
 
 An untrained model would never end a passage, and equal lengths flatter a batch. So each passage is
 made as long as the data set's own.
@@ -11,7 +11,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
-from benchmarks.baselines import PaddedGpt, PlainLstm
+from benchmarks.baselines import PaddedGpt
 from benchmarks.timing import race
 from benchmarks.workload import Workload, stories_of
 from vstory.core.batching import cut
@@ -22,6 +22,7 @@ from vstory.models.settings import DecodeSettings
 from vstory.models.storyteller import TokenStoryteller
 
 ROUNDS = 2
+_PRODUCTS = {"mkldnn::_linear_pointwise", "aten::addmm", "aten::mm", "aten::bmm", "aten::mv"}
 
 
 class _ToLength:
@@ -65,7 +66,7 @@ def measure(work: Workload) -> dict[str, Any]:
         lstm = work.lstm(run).to(device).eval()
         stories = _all_different(stories_of(work.vist))[: DecodeSettings().batch_size]
         lengths = [[len(passage.split()) for passage in story.passages] for story in stories]
-        results[run] = _case(lstm, PlainLstm(lstm), work.grids, stories, lengths)
+        results[run] = _case(lstm, None, work.grids, stories, lengths)
     return results
 
 
@@ -81,7 +82,7 @@ def _all_different(stories: list[Example]) -> list[Example]:
 
 def _case(
     model: TokenStoryteller,
-    plain: PaddedGpt | PlainLstm,
+    plain: PaddedGpt | None,
     features: Features,
     stories: list[Example],
     lengths: list[list[int]],
@@ -94,16 +95,23 @@ def _case(
         pictures = features.pictures([story.images for story in stories[:count]]).to(device)
         return write_to_length(model.writer(pictures), pictures, lengths[:count])
 
-    def singly(count: int = len(stories)) -> list[Any]:
-        pairs = zip(stories[:count], lengths, strict=False)
-        return [plain.write(features.pictures([s.images]).to(device), own) for s, own in pairs]
+    def generate(count: int = len(stories)) -> None:
+        assert plain
+        pictures = features.pictures([story.images for story in stories[:count]]).to(device)
+        plain.generate(pictures, lengths[:count])
 
-    batch(1), singly(1)
-    seconds, told = race({"batch": batch, "singly": singly}, ROUNDS)
+    contenders = {"batch": batch} | ({"generate": generate} if plain else {})
+    for warm_up in contenders.values():
+        warm_up(1)
+    seconds = race(contenders, ROUNDS)[0]
+    with torch.profiler.profile() as profile:
+        batch()
+    clock = "self_cpu_time_total" if device.type == "cpu" else "self_device_time_total"
+    products = (getattr(call, clock) for call in profile.key_averages() if call.key in _PRODUCTS)
+    seconds["products"] = sum(products) / 1e6
     return {
         "sequences": len(stories),
         "tokens": sum(map(sum, lengths)),
         "seconds": seconds,
-        "times_one_at_a_time": seconds["singly"] / seconds["batch"],
-        "same_stories": sum(a == b for a, b in zip(*told.values(), strict=True)),
-    }
+        "cost_over_products": seconds["batch"] / seconds["products"],
+    } | ({"times_generate": seconds["generate"] / seconds["batch"]} if plain else {})

@@ -3,15 +3,18 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import h5py
 import numpy as np
+import PIL.Image
 import torch
 
 from benchmarks import baselines
 from benchmarks.timing import race
 from benchmarks.workload import Workload
-from vstory.corpus.image_files import distinct
+from vstory.core.files import hash_file
+from vstory.corpus.image_files import distinct, load_image
 from vstory.corpus.records import Image
 from vstory.features.encoding import store_crops, store_images
 from vstory.runtime.extraction import Extractor
@@ -19,7 +22,7 @@ from vstory.store.reader import Store
 from vstory.vision.encoders import Encoder, GridEncoder, PooledEncoder
 from vstory.vision.settings import CnnSettings, EncoderSettings
 
-ROUNDS, FRAMES_CROPPED = 3, 16
+ROUNDS, FRAMES_CROPPED, LARGE_PHOTOS = 3, 16, 32
 
 
 def measure(work: Workload) -> dict[str, Any]:
@@ -35,7 +38,36 @@ def measure(work: Workload) -> dict[str, Any]:
         "swin_frames": _case(work, *swin, work.frames, frames, None),
         "swin_crops": _case(work, *swin, work.frames, spaced, work.boxes),
         "vgg16_photos": _case(work, *vgg, work.photos, work.vist.images, None),
+        "swin_12_megapixels": _large_photos(work, swin[0]),
     }
+
+
+def _large_photos(work: Workload, encoder: Encoder) -> dict[str, Any]:
+    """Photos are enlarged and given a sensor's noise, so that their files are a phone's size."""
+    noise = np.random.default_rng(0).normal(0, 5, (3000, 4000, 3)).astype(np.int16)
+    with TemporaryDirectory(dir=work.folder) as folder:
+        root, images = Path(folder), []
+        for n, small in enumerate(distinct(work.vist.images)[:LARGE_PHOTOS]):
+            pixels = np.asarray(load_image(work.photos, small).resize((4000, 3000))) + noise
+            file = root / f"{n}.jpg"
+            PIL.Image.fromarray(pixels.clip(0, 255).astype(np.uint8)).save(file, quality=90)
+            images += [
+                Image(id=str(n), path=file.name, hash=hash_file(file), width=4000, height=3000)
+            ]
+
+        def stage() -> torch.Tensor:
+            store_images(root / "store.h5", root, images, encoder, work.swin)
+            with h5py.File(root / "store.h5") as file:
+                return torch.tensor(file["values"][:]).float()
+
+        whole = patch("vstory.core.images._DRAFT_FROM", np.inf)(stage)
+        seconds, found = race({"stage": stage, "full_decode": whole}, ROUNDS)
+        return {
+            "megabytes_each": np.mean([(root / i.path).stat().st_size for i in images]) / 1e6,
+            "seconds": seconds,
+            "times_the_full_decode": seconds["full_decode"] / seconds["stage"],
+            "least_cosine": torch.cosine_similarity(*found.values()).min().item(),
+        }
 
 
 def _case(

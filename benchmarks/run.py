@@ -5,11 +5,11 @@ import os
 import platform
 import re
 import sys
+from importlib import import_module
 from pathlib import Path
 
 import torch
 
-from benchmarks import agreement, decoding, extraction, scale, scoring, training
 from benchmarks.synthetic import SyntheticWorkload
 from benchmarks.workload import Workload
 from vstory.core.errors import InputError, command_line, suggest
@@ -17,15 +17,8 @@ from vstory.core.files import write_json
 from vstory.runtime.hardware import Hardware
 
 RESULTS = Path("benchmarks/results.json")
-CASES = {
-    "agreement": agreement.measure,
-    "extraction": extraction.measure,
-    "training": training.measure,
-    "decoding": decoding.measure,
-    "scoring": scoring.measure,
-    "scale": scale.measure,
-}
 SYNTHETIC, NEED_NO_DATA = "--synthetic", ("agreement", "extraction", "training", "decoding")
+CASES = (*NEED_NO_DATA, "scoring_speed", "scoring", "scale")
 
 
 def describe(hardware: Hardware) -> str:
@@ -39,13 +32,13 @@ def describe(hardware: Hardware) -> str:
 
 def main(arguments: list[str]) -> None:
     is_synthetic, names = SYNTHETIC in arguments, [a for a in arguments if a != SYNTHETIC]
-    known = NEED_NO_DATA if is_synthetic else tuple(CASES)
+    known = NEED_NO_DATA if is_synthetic else CASES
     if unknown := [name for name in names if name not in known]:
         raise InputError(f"there is no such benchmark: '{unknown[0]}'.", suggest(unknown[0], known))
     work = SyntheticWorkload() if is_synthetic else Workload()
     machine = describe(work.hardware) + ", synthetic" * is_synthetic
     for name in names or known:
-        figures = CASES[name](work)
+        figures = import_module(f"benchmarks.{name}").measure(work)
         kept = json.loads(RESULTS.read_text()) if RESULTS.exists() else {}
         write_json(RESULTS, kept | {machine: kept.get(machine, {}) | {name: figures}})
         print(json.dumps({machine: {name: figures}}, indent=2), flush=True)

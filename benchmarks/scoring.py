@@ -1,15 +1,15 @@
-"""The scorer: its speed, its agreement with published figures, and its tests' calibration."""
+"""The scorer: its agreement with published figures, and its tests' calibration."""
 
 from typing import Any
 
-from benchmarks import calibration, mentions, scoring_speed
+from benchmarks import calibration, mentions
 from benchmarks.workload import DATA, Workload
 from vstory.core.reading import read_json
 from vstory.metrics import score
 from vstory.metrics.reference_free import non_redundancy
 from vstory.metrics.scores import Scores
 
-ROUNDS, TRIALS = 3, 2000
+TRIALS = 2000
 
 
 def published_errors(scores: Scores) -> dict[str, float]:
@@ -27,15 +27,12 @@ def published_errors(scores: Scores) -> dict[str, float]:
 
 
 def measure(_: Workload) -> dict[str, Any]:
-    texts = scoring_speed.corpus(DATA / "scores")
     files = {
         run: DATA / "scores" / e["predictions"]
         for run, e in read_json(DATA / "scores/expected.json").items()
     }
     arel = score(files, DATA / "scores/vist_test_references.json")
     return {
-        "bleu_rouge_cider": scoring_speed.overlaps(*texts, ROUNDS),
-        "meteor": scoring_speed.meteor_jar(*texts, ROUNDS),
         "error_against_published": published_errors(arel),
         "false_rejections": {
             "arel_systems_mixed": calibration.rejection_rates_on(arel, TRIALS),

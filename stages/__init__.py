@@ -1,10 +1,15 @@
 """One short script per DVC stage. Run them from the project's root: python -m stages.NAME."""
 
 import os
+import signal
 import sys
 from importlib.util import find_spec
 
 os.environ.setdefault("HF_HUB_DISABLE_TELEMETRY", "1")
+
+# Ctrl-C during a stage's slow imports has nothing to clean up, and needs no traceback.
+if sys.argv[0] == "-m" and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
 
 if lacking := [n for n in ("vstory", "pydantic", "h5py", "transformers") if not find_spec(n)]:
     sys.exit(

@@ -7,6 +7,7 @@ import torch
 from tests.gpu import OLD_DRIVER, plug_in
 from vstory.core.errors import InputError, command_line
 from vstory.core.settings import RuntimeSettings
+from vstory.experiment.side_by_side import share_gpus
 from vstory.runtime.hardware import Hardware, choose_hardware
 
 
@@ -112,6 +113,15 @@ def test_a_gpu_needs_no_compiler_and_no_plan_per_shape(gpu, is_worker):
         choose_hardware(RuntimeSettings())
     assert not is_bmm_tritons()
     assert not torch.backends.cuda.cudnn_sdp_enabled()
+
+
+def test_trainings_side_by_side_get_gpus_of_their_own(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 4)
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    assert share_gpus(1, None) == ["0", "1", "2", "3"]
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "4,5,6,7")
+    assert share_gpus(2, 3) == ["4,5", "6,7", "4,5"]
+    assert share_gpus(3, None) == ["4,5,6"]
 
 
 def test_a_full_gpu_gets_its_cure():

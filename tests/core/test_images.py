@@ -89,3 +89,20 @@ def test_a_huge_image_is_refused_from_its_header():
     header = saved(Image.new("1", (15000, 15000)))[:200]
     with pytest.raises(BadImageError, match=r"225 megapixels.*corpus\.max_megapixels"):
         measure(header, 200)
+
+
+@pytest.mark.parametrize(
+    ("size", "least_edge", "expected"),
+    [
+        ((2400, 1800), 112, (225, 300)),
+        ((2400, 1800), 700, (1800, 2400)),
+        ((800, 600), 8, (600, 800)),
+    ],
+)
+def test_only_a_large_jpeg_is_decoded_smaller_and_never_too_small(size, least_edge, expected):
+    exif = Image.Exif()
+    exif[0x0112] = 6  # turned on its side
+    raw = saved(picture().resize(size), "JPEG", exif=exif)
+    small = decode(raw, least_edge)
+    assert small.size == expected
+    assert np.abs(np.asarray(small) - np.asarray(decode(raw).resize(expected), float)).mean() < 3

@@ -77,8 +77,26 @@ def test_two_nodes_write_what_the_local_engine_does(local, cluster, stage):
     afresh(project, stage)
     done = project.attempt(*command(stage))
     assert done.returncode == 0, done.stderr[-4000:]
-    assert "Extracting on 2 Ray workers." in done.stderr
+    assert "Working on 2 Ray workers." in done.stderr
     assert project.artifacts() == made
+
+
+def test_trainings_side_by_side_give_the_weights_of_dvc_repro(local, cluster, tmp_path):
+    project = Project.create(tmp_path / "project")
+    project.environment |= {k: v for k, v in local[0].environment.items() if "RAY" in k}
+    project.set({f"sample.{split}_films": 1 for split in ("train", "val", "test")})
+    project.set({"runs": {"hlstm": built_in_runs()["hlstm"]}, "seeds": [0, 1]})
+    project.set({"sample.sequences_per_film": 4, "analyses.probe": False})
+    project.run("vstory", "use")
+    project.run("dvc", "repro", "train")
+    made = project.artifacts()
+    for engine in ("local", "ray"):
+        project.set({"compute.engine": engine})
+        for folder in ("data/models", "data/scratch", ".dvc/cache/runs"):
+            shutil.rmtree(project.root / folder)
+        assert "2 trainings to do" in project.attempt("vstory", "train", "--jobs", 2).stderr
+        assert project.artifacts() == made
+        assert not project.stages_run_by("dvc", "repro", "train")
 
 
 @pytest.mark.parametrize("victim", ["worker", "node"])

@@ -16,6 +16,7 @@ from ruamel.yaml import YAML
 from tests.builders import three_splits, write_tiny_qwen, write_vwp
 from tests.conftest import ROOT
 from tests.pipeline.project import Project
+from vstory.cli.init import init
 from vstory.core.errors import InputError
 from vstory.experiment.presets import use_preset
 from vstory.experiment.yaml_editing import rewrite
@@ -257,6 +258,12 @@ def test_a_repositorys_own_readme_and_ignore_rules_stay(tmp_path, caplog):
     assert mine.items() < contents(tmp_path).items()
     assert "Kept your" in caplog.text
     assert "git ignores dvc.lock" in caplog.text
+
+
+@pytest.mark.parametrize(("name", "is_warned"), [("lab", False), ("Zoë's lab", True)])
+def test_a_path_where_dvcs_queue_fails_is_warned_of(name, is_warned, tmp_path, caplog):
+    init(tmp_path / name)
+    assert ("DVC's queue" in caplog.text) == is_warned
 
 
 def test_a_folder_that_the_repository_around_it_ignores_gets_its_own(tmp_path):

@@ -19,10 +19,10 @@ from vstory.corpus.image_files import load_image
 from vstory.corpus.records import Image
 from vstory.corpus.sample.figures import draw_cast
 from vstory.corpus.sample.films import Shot, paint_shot
-from vstory.features.detection import store_detections
+from vstory.features.detection import store_detections, store_given_persons
 from vstory.features.encoding import store_bodies, store_crops, store_images
 from vstory.runtime.hardware import Hardware
-from vstory.runtime.hub import fetch_config
+from vstory.runtime.hub import fetch_config, loading
 from vstory.runtime.pretrained import load_transformer
 from vstory.store.reader import Store
 from vstory.vision.detector import Detection, TransformersDetector, keep_best
@@ -68,6 +68,29 @@ def test_people_are_found_in_the_images_own_pixels(frames, image, scale):
     persons = [Box(*box / scale) for box in found[labels == boxes.labels.index("person")]]
     assert len(persons) == 2
     assert all(max(body.iou(box) for box in persons) > 0.8 for body in truth)
+
+
+def test_a_large_jpeg_gives_the_features_of_its_full_decode(frames, encoder, tmp_path):
+    root, images, _, bodies = frames
+    load_image(root, images[0]).resize((3200, 2400)).save(tmp_path / "a.jpg", quality=95)
+    PIL.Image.open(tmp_path / "a.jpg").save(tmp_path / "a.png", compress_level=0)
+    large = [
+        Image(id=name, path=name, hash=hash_file(tmp_path / name), width=3200, height=2400)
+        for name in ("a.jpg", "a.png")
+    ]
+    given = {image.hash: [Box(*np.multiply(body, 10)) for body in bodies] for image in large}
+    store_given_persons(tmp_path / "boxes.h5", large, given, top_k=2)
+    store_crops(tmp_path / "obj.h5", tmp_path, large, Store(tmp_path / "boxes.h5"), encoder, POOLED)
+    store_images(tmp_path / "global.h5", tmp_path, large, encoder, POOLED)
+    for name in ("obj.h5", "global.h5"):
+        drafted, whole = (torch.tensor(Store(tmp_path / name).read(i.hash)).float() for i in large)
+        assert torch.cosine_similarity(drafted, whole).min() > 0.99
+
+
+def test_a_missing_package_is_named():
+    message = r"not installed\. No module named 'nothing_such'"
+    with pytest.raises(InputError, match=message), loading("encoder.model", "some/model"):
+        import nothing_such  # noqa: F401
 
 
 def test_each_crop_keeps_its_image_and_each_image_is_encoded_once(frames, encoder):

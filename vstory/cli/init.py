@@ -24,6 +24,12 @@ def init(
         upgrade_project(folder)
     else:
         create_project(folder)
+    if not str(folder.resolve()).isascii():
+        log.warning(
+            "warning: %s has a letter outside ASCII, and DVC's queue (`dvc exp run --queue`) fails "
+            "in such a path. All else works. To use the queue, move the project.",
+            folder.resolve(),
+        )
     if not find_spec("dvc"):
         log.warning(
             "This environment has no DVC. Install vstory again with its extra: "

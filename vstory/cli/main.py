@@ -10,6 +10,7 @@ from vstory.cli.labels import labels
 from vstory.cli.pictures import cast, tell
 from vstory.cli.score import score
 from vstory.cli.study import study
+from vstory.cli.train import train
 from vstory.cli.use import use
 from vstory.core.errors import command_line
 
@@ -20,7 +21,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (tell, cast, init, check, use, doctor, score):
+for command in (tell, cast, init, check, use, doctor, train, score):
     app.command()(command)
 app.add_typer(fetch, name="fetch")
 app.add_typer(labels, name="labels")

@@ -4,8 +4,9 @@ import difflib
 import logging
 import signal
 import sys
+import threading
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 
 class InputError(Exception):
@@ -48,6 +49,37 @@ def listed(names: Sequence[str], most: int = 10) -> str:
 
 
 @contextmanager
+def _stopped_by_signals() -> Iterator[None]:
+    """SIGTERM and SIGHUP unwind as Ctrl-C does, so child processes and temporary files go."""
+    received: list[int] = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        if hasattr(signal, "SIGCHLD"):  # torch raises if the signal ended a loader worker
+            signal.signal(signal.SIGCHLD, signal.SIG_DFL)
+        # DVC and terminals often send a second one, which would cut the cleaning up short.
+        if len(received) == 1 or number == signal.SIGINT:
+            raise KeyboardInterrupt
+
+    numbers = [n for n in signal.Signals if n.name in ("SIGINT", "SIGTERM", "SIGHUP")]
+    is_main = threading.current_thread() is threading.main_thread()
+    heeded = [n for n in numbers if is_main and signal.getsignal(n) != signal.SIG_IGN]  # nohup
+    before = {number: signal.signal(number, stop) for number in heeded}
+    try:
+        yield
+    except BaseException as error:
+        # A worker or Java that got the signal too may have failed first.
+        if not received and not isinstance(error, KeyboardInterrupt):
+            raise
+        with suppress(OSError):  # after SIGHUP, the terminal is gone
+            print("Stopped.", file=sys.stderr)
+        sys.exit(128 + (received[0] if received else signal.SIGINT))
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+@contextmanager
 def command_line() -> Iterator[None]:
     """Log to standard error, and turn the user's errors into one message and exit status 1."""
     logger = logging.getLogger("vstory")
@@ -55,12 +87,10 @@ def command_line() -> Iterator[None]:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     try:
-        yield
+        with _stopped_by_signals():
+            yield
     except InputError as error:
         sys.exit(f"error: {error}")
-    except KeyboardInterrupt:
-        print("Stopped.", file=sys.stderr)
-        sys.exit(128 + signal.SIGINT)
     except OSError as error:
         if error.errno is None or isinstance(error, BrokenPipeError):
             raise

@@ -1,6 +1,7 @@
 """Any image file as upright 8-bit RGB."""
 
 import io
+import math
 import struct
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -16,6 +17,8 @@ BACKGROUND = "white"
 _FORMATS = ["JPEG", "PNG", "WEBP", "GIF", "HEIF", "AVIF", "BMP", "TIFF", "PPM"]
 _SIDEWAYS = (5, 6, 7, 8)  # EXIF orientations
 _BAD_TAGS = (SyntaxError, ValueError, TypeError, AttributeError, struct.error)
+_DRAFT_FROM = 4e6  # pixels; a smaller image is decoded in less time than a model takes
+_HEADROOM = 1.5  # JPEG's own shrinking is coarser than the bicubic one that follows
 
 MEGAPIXELS_KEY = "corpus.max_megapixels"
 
@@ -58,8 +61,11 @@ def measure(raw: bytes, max_megapixels: float, setting: str = MEGAPIXELS_KEY) ->
     return width, height
 
 
-def decode(raw: bytes) -> Image.Image:
+def decode(raw: bytes, least_edge: float | None = None) -> Image.Image:
+    """With `least_edge`, a large JPEG may come at a half, a quarter or an eighth of its size."""
     with _opened(raw) as image:
+        if least_edge and image.width * image.height > _DRAFT_FROM:
+            image.draft(None, (math.ceil(least_edge * _HEADROOM),) * 2)
         image.load()
         # The pixels are turned first. Only then does writing back a camera's faulty tag fail.
         with suppress(*_BAD_TAGS):

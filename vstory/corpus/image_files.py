@@ -16,7 +16,7 @@ def distinct(images: list[Image]) -> list[Image]:
     return sorted(by_content.values(), key=lambda image: (image.width, image.height, image.hash))
 
 
-def load_image(root: Path, image: Image) -> PIL.Image.Image:
+def load_image(root: Path, image: Image, least_edge: float | None = None) -> PIL.Image.Image:
     path = root / image.path
     raw = path.read_bytes()
     if hashlib.sha256(raw).hexdigest() != image.hash:
@@ -25,7 +25,7 @@ def load_image(root: Path, image: Image) -> PIL.Image.Image:
             "Run `dvc repro --force --single-item prepare`, then `dvc repro`.",
         )
     try:
-        return decode(raw)
+        return decode(raw, least_edge)
     except BadImageError as error:
         raise InputError(
             f"{path}: {error}.", "Replace it, or remove it from the data set."

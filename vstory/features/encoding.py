@@ -46,10 +46,13 @@ class _Encoding(Job):
         if not item.size:
             return []
         image, edges = item.content
-        whole = load_image(self._root, image)
         if edges is None:
-            return [self.model.resize(whole)]
-        return [self.model.resize(whole.crop(tuple(box))) for box in _distinct(edges)[0].tolist()]
+            return [self.model.resize(load_image(self._root, image, self.model.size))]
+        boxes = _distinct(edges)[0]
+        zoom = min(image.width, image.height) / (boxes[:, 2:] - boxes[:, :2]).min()
+        whole = load_image(self._root, image, self.model.size * zoom)
+        boxes = boxes * (whole.width / image.width)
+        return [self.model.resize(whole.crop(tuple(box))) for box in boxes.tolist()]
 
     def compute(self, items: Shard, loaded: Iterator[list[np.ndarray]]) -> Iterator[Result]:
         batches = batched(chain.from_iterable(loaded), self.batch_size)

@@ -41,7 +41,7 @@ def write_thumbnails(
 
     def line(image: Image) -> str:
         edge = _LARGEST if image.hash in frames else _PORTRAIT
-        url = _url_within(share, load_image(root, image), edge)
+        url = _url_within(share, load_image(root, image, edge), edge)
         return json.dumps({"version": VERSION, "hash": image.hash, "url": url}) + "\n"
 
     with atomic(path) as scratch, scratch.open("w", encoding="utf-8") as file:

@@ -4,7 +4,8 @@ import logging
 import os
 import pickle
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import Any
 
 os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
@@ -40,15 +41,7 @@ def run_on_cluster(
     job: Job, shards: list[Shard], on_gpus: bool
 ) -> Iterator[tuple[Shard, list[Result]]]:
     """Yield each shard's results, in any order. If a worker dies, a new pool does what is left."""
-    try:
-        ray.init(address="auto", logging_level=logging.ERROR, log_to_driver=False)
-    except ConnectionError:
-        raise SettingError(
-            "compute.engine",
-            "is ray, but no Ray cluster answers.",
-            "Start one with `ray start --head`, or use the engine local. To join another, set "
-            "RAY_ADDRESS, and RAY_AUTH_MODE and RAY_AUTH_TOKEN as that cluster has them.",
-        ) from None
+    _connect()
     left, deaths = dict(enumerate(shards)), Counter[int]()
     try:
         while left:
@@ -69,6 +62,36 @@ def run_on_cluster(
         ray.shutdown()
 
 
+def map_on_cluster(
+    function: Callable[[Any], Any], items: list[Any], gpus: int, most: int | None
+) -> Iterator[Any]:
+    """Yield the results in any order. Each call gets that many GPUs, or else a node's CPUs."""
+    _connect()
+    try:
+        places = _places(on_gpus=gpus > 0)
+        needs = {"num_gpus": gpus} if gpus else min(places, key=lambda place: place["num_cpus"])
+        task, waiting = ray.remote(function).options(**needs), iter(items)
+        running = [task.remote(item) for item in islice(waiting, most)]
+        while running:
+            done, running = ray.wait(running)
+            running += [task.remote(item) for item in islice(waiting, 1)]
+            yield ray.get(done[0])
+    finally:
+        ray.shutdown()
+
+
+def _connect() -> None:
+    try:
+        ray.init(address="auto", logging_level=logging.ERROR, log_to_driver=False)
+    except ConnectionError:
+        raise SettingError(
+            "compute.engine",
+            "is ray, but no Ray cluster answers.",
+            "Start one with `ray start --head`, or use the engine local. To join another, set "
+            "RAY_ADDRESS, and RAY_AUTH_MODE and RAY_AUTH_TOKEN as that cluster has them.",
+        ) from None
+
+
 def _places(on_gpus: bool) -> list[dict[str, Any]]:
     """The resources of each worker: one GPU, or else one node's CPUs."""
     nodes = [node["Resources"] for node in ray.nodes() if node["Alive"]]
@@ -84,7 +107,7 @@ def _places(on_gpus: bool) -> list[dict[str, Any]]:
             f"the Ray cluster has no {'GPU' if on_gpus else 'CPU'}.",
             "Add a node with `ray start --address`, or change runtime.device.",
         )
-    log.info("Extracting on %s.", counted(len(places), "Ray worker"))
+    log.info("Working on %s.", counted(len(places), "Ray worker"))
     return places
 
 

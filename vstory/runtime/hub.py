@@ -1,6 +1,7 @@
 """Finding pretrained models, on huggingface.co or in a folder."""
 
 import json
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -16,6 +17,13 @@ def loading(setting: str, name: str) -> Iterator[None]:
         yield
     except (InputError, MemoryError):
         raise
+    except ImportError as error:
+        reason = re.split(r"(?<=\.)\s", " ".join(str(error).split()))[0]
+        raise SettingError(
+            setting,
+            f"'{name}' needs a package that is not installed. {reason}",
+            "Install that package with pip, or choose another model.",
+        ) from error
     except Exception as error:
         reason = (str(error).strip() or type(error).__name__).splitlines()[0]
         raise SettingError(

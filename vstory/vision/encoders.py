@@ -37,14 +37,14 @@ class Encoder(Reloaded):
         self.weights = fingerprint(model)
         self.preprocessing = f"bicubic stretch to {size}, mean {mean}, std {std}"
         self.runtime = RuntimeSettings.model_validate({"precision": hardware.precision})
-        self._size, self._hardware = size, hardware
+        self.size, self._hardware = size, hardware
         self._model = model.eval().to(hardware.device, memory_format=torch.channels_last)
         freeze_linears(self._model)
         self._mean, self._std = (torch.tensor(x, device=hardware.device) * 255 for x in (mean, std))
         self.width: int = self.encode([np.zeros((size, size, 3), np.uint8)]).shape[1]
 
     def resize(self, image: PIL.Image.Image) -> np.ndarray:
-        return np.asarray(image.resize((self._size, self._size), PIL.Image.Resampling.BICUBIC))
+        return np.asarray(image.resize((self.size, self.size), PIL.Image.Resampling.BICUBIC))
 
     @torch.inference_mode()
     def encode(self, resized: list[np.ndarray]) -> np.ndarray:
@@ -117,7 +117,7 @@ class CustomEncoder(Encoder):
     def __init__(self, settings: EncoderSettings, hardware: Hardware, section: str) -> None:
         self.section, self._hardware, self._name = section, hardware, settings.model
         self.runtime = RuntimeSettings.model_validate({"precision": hardware.precision})
-        self._size = settings.size or 0
+        self.size = settings.size or 0
         kind, own = custom_encoder_class(settings, section)
         self._model = kind.__new__(kind)
         self._model.settings = own  # first, so that its __init__ can read them
@@ -127,11 +127,11 @@ class CustomEncoder(Encoder):
         parts = [digest for module, digest in code if module.partition(".")[0] != "vstory"]
         if isinstance(self._model, torch.nn.Module):
             parts.append(fingerprint(self._model.eval().to(hardware.device)))
-        self.weights = hash_text(f"{parts} {own.model_dump_json()} {self._size}")[:16]
+        self.weights = hash_text(f"{parts} {own.model_dump_json()} {self.size}")[:16]
         self.width = self.encode([self.resize(PIL.Image.new("RGB", (224, 224)))]).shape[1]
 
     def resize(self, image: PIL.Image.Image) -> np.ndarray:
-        return super().resize(image) if self._size else np.asarray(image)
+        return super().resize(image) if self.size else np.asarray(image)
 
     @torch.inference_mode()
     def encode(self, resized: list[np.ndarray]) -> np.ndarray:
