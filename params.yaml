@@ -137,12 +137,35 @@ lstm:
     validate_every: 0.5
     patience: null
 vlm:
-  model: Qwen/Qwen3-VL-2B-Instruct # it is not trained
+  model: HuggingFaceTB/SmolVLM-256M-Instruct # also the one that vlm_lora tunes
+  endpoint: null              # an OpenAI-compatible server's URL; the pictures are sent there
   longest_edge: 512           # images are scaled down to this
+  style: null                 # such as "a ghost story"
+  words: null                 # per passage, in the place of `sentences`
+  language: null
+  seed: null                  # samples with this seed, in the place of decode.seed
+  template: null              # your own request for a passage
   sentences: 2                # per passage, at most
-  lead: true                  # start each passage for the model, with the names of those shown
+  lead: null                  # write a sentence at a time, under rules; null is for small models
+  samples: 4                  # with lead: candidates for each sentence on the picture
+  contrast: 1.5               # with lead: how much to favour the words that the picture suggests
   no_repeat_ngram: 4          # where decode.no_repeat_ngram is 0
-  batch_size: 8
+  batch_size: 8               # requests to a server, or images to encode, at once
+lora:
+  rank: 16
+  alpha: 32.0
+  dropout: 0.0
+  window: 10                  # pictures that are read together, with their passages
+  train:
+    epochs: 1.0
+    batch_size: 2
+    learning_rate: 0.0005
+    weight_decay: 0.0
+    warmup_steps: 5
+    decay: linear
+    clip_norm: 1.0
+    validate_every: 1.0
+    patience: null
 
 # The objectives.
 xent:

@@ -21,6 +21,7 @@ MaxImages = Annotated[int, Option(min=1, help="A longer sequence is refused.")]
 MaxMegapixels = Annotated[float, Option(min=0, help="A larger image is a bad one.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 _FACES = "Without faces, no face pack is needed and tracking is less exact."
+_ENDPOINT = "Send the pictures to this OpenAI-compatible server. Its key goes in $OPENAI_API_KEY."
 
 
 def cast(
@@ -79,6 +80,14 @@ def tell(
     cast_bias: Annotated[
         float | None, Option(help="How much to favour the names of those shown; 0 is off.")
     ] = None,
+    style: Annotated[str | None, Option(metavar="TEXT", help='Such as "a ghost story".')] = None,
+    words: Annotated[int | None, Option(metavar="N", help="About how many per passage.")] = None,
+    language: Annotated[str | None, Option(metavar="L", help="Such as French.")] = None,
+    seed: Annotated[int | None, Option(metavar="N", help="Each gives another story.")] = None,
+    template: Annotated[
+        Path | None, Option(metavar="FILE", help="Your own request for a passage.")
+    ] = None,
+    endpoint: Annotated[str | None, Option(metavar="URL", help=_ENDPOINT)] = None,
     page: Annotated[
         Path | None, Option(metavar="FILE", help="Write the story with its pictures, as HTML.")
     ] = None,
@@ -88,7 +97,7 @@ def tell(
     max_megapixels: MaxMegapixels = MAX_MEGAPIXELS,
     as_json: AsJson = False,
 ) -> None:
-    """Tell a story about your own pictures. They never leave this machine."""
+    """Tell a story about your own pictures. They leave this machine only with --endpoint."""
     from vstory.inference import telling
 
     story = telling.tell(
@@ -98,6 +107,12 @@ def tell(
         appearances=appearances,
         faces=faces,
         cast_bias=cast_bias,
+        style=style,
+        words=words,
+        language=language,
+        seed=seed,
+        template=template,
+        endpoint=endpoint,
         page=page,
         device=device,
         on_bad_image=on_bad_image,

@@ -32,7 +32,7 @@ def parse_yaml(path: Path, yaml: YAML) -> dict[str, Any]:
 class Params:
     def __init__(self, document: dict[str, Any]) -> None:
         self._document: dict[str, Any]
-        self._document = {"features": {}, "compute": {}} | document  # these may be left out
+        self._document = {"features": {}, "compute": {}, "lora": {}} | document  # all optional
         if "swin" in document:  # the released name of `encoder`
             if document.get("encoder"):
                 raise SettingError("swin", "is another name for encoder.", "Keep one of the two.")

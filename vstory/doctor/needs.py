@@ -33,7 +33,8 @@ class Needs:
         families = [run.family for run in read_runs(params).values() if not run.predictions]
         sections = [*(section for name in stores for section in table[name].sections), *families]
         detect, faces = params.read("detect", DetectSettings), params.read("faces", FaceSettings)
-        others = ("faces", "lstm", *["detect"] * (detect.backend != "transformers"))
+        others = ["faces", "lstm", "lora", *["detect"] * (detect.backend != "transformers")]
+        others += ["vlm"] * bool(read_section(params, "vlm")["endpoint"])
         models = {
             f"{s}.model": read_section(params, s)["model"] for s in sections if s not in others
         }

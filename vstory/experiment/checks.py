@@ -14,8 +14,8 @@ from vstory.corpus.settings import SAMPLE_DIR, CorpusSettings
 from vstory.experiment.validation import built_in_runs, read_recipe, read_runs, section_class
 from vstory.features.table import store_table
 from vstory.metrics.settings import ScoreSettings
-from vstory.models.settings import Recipe, XentSettings
-from vstory.models.vlm.settings import check_vlm
+from vstory.models.settings import DecodeSettings, Recipe, XentSettings
+from vstory.models.vlm.settings import VlmSettings
 from vstory.runtime.hub import fetch_config
 from vstory.vision.cascade.checkpoint_file import check_mmdet
 from vstory.vision.face_pack import check_faces
@@ -42,8 +42,13 @@ def check_stages(params: Params, stages: Collection[str]) -> None:
     sections = [section for kind in kinds for section in kind.sections]
     for name, run in read_runs(params).items():
         if f"plan@{name}" in stages:
-            _check_run(name, read_recipe(params, name))
-            sections += [run.family] if run.storyteller.startswith("vstory.") else []
+            _check_run(name, recipe := read_recipe(params, name))
+            if not run.storyteller.startswith("vstory."):
+                continue
+            if run.family == "vlm":  # the run may name a model or a server of its own
+                _check_vlm(recipe.settings(VlmSettings, recipe.family, name), params)
+            elif run.family != "lora":  # whose model is its store's
+                sections.append(run.family)
     for section in dict.fromkeys(sections):
         _check_model(params, section)
 
@@ -76,13 +81,24 @@ def _check_run(name: str, recipe: Recipe) -> None:
         raise SettingError(f"{key}.settings.{unknown}", "unknown key.", suggest(unknown, keys))
 
 
+def _check_vlm(settings: VlmSettings, params: Params) -> None:
+    if settings.endpoint:
+        from vstory.models.vlm.served import Server
+
+        Server(settings.endpoint).require_servable(params.read("decode", DecodeSettings))
+    else:
+        from vstory.models.vlm.weights import load_processor
+
+        load_processor(settings.model)
+
+
 def _check_model(params: Params, section: str) -> None:
     settings, key = params.read(section, section_class(section)), f"{section}.model"
     backend = getattr(settings, "backend", "transformers")
     if section == "faces":
         check_faces(settings, params.read("runtime", RuntimeSettings).device)
     elif section == "vlm":
-        check_vlm(settings)
+        _check_vlm(settings, params)
     elif backend == "mmdet":
         check_mmdet(settings)
     elif isinstance(settings, EncoderSettings) and is_component(settings.model):

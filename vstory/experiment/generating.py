@@ -1,5 +1,6 @@
 """From a run's bundle to its test stories, their references' cross-entropy and its insights."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 from vstory.analysis.insights import look_inside
@@ -11,6 +12,7 @@ from vstory.corpus.stored import Corpus
 from vstory.corpus.tracks import read_tracks
 from vstory.experiment.plans import Plan
 from vstory.experiment.predictions import import_predictions
+from vstory.experiment.untrained import Lines, written_once
 from vstory.models.bundle import load_bundle
 from vstory.models.data import examples, image_keys
 from vstory.models.generation import features_for_writing, write_stories
@@ -37,14 +39,21 @@ def generate_run(run: str, seed: int, params: Params) -> None:
     features = features_for_writing(plan.open_stores(), root, corpus.images, tracked)
     bundle, sequences = load_bundle(paths.bundle(run, seed), features), image_keys(corpus, "test")
     model, style, device = bundle.model, bundle.manifest.style, choose_hardware(runtime).device
-    stories = write_stories(model, features, sequences, decode, device, style)
+
+    def write() -> Lines:
+        answers = paths.SCRATCH / f"answers/{run}"
+        with getattr(model, "keeping_answers", nullcontext)(answers):  # a server's, for `vlm`
+            stories = write_stories(model, features, sequences, decode, device, style)
+        return [
+            {"id": key, "passages": story.passages}
+            | ({"names": story.names} if story.names else {})
+            for key, story in stories.items()
+        ]
+
+    reads_tracks = plan.recipe.run.reads_tracks(decode)
+    lines = write() if model.phases() else written_once(run, seed, decode, reads_tracks, write)
     targets = model.targets(features, examples(corpus, "test", style))
     xent = measure_xent(model, features, corpus, targets, device)
     write_json(paths.xent(run, seed), {"version": 1, "xent": xent})
     write_insight(paths.insight(run, seed), look_inside(model, features, sequences, decode, device))
-    lines = (
-        {"id": sequence, "passages": story.passages}
-        | ({"names": story.names} if story.names else {})
-        for sequence, story in stories.items()
-    )
     write_json_lines(paths.stories(run, seed), lines)

@@ -21,3 +21,5 @@ cast: {<<: *gpt, stores: [global, obj, cast]}
 vlm: &vlm
   {storyteller: "vstory.models.vlm.model:VlmStoryteller", family: vlm, objective: vlm, stores: [cast]}
 vlm_untold: {<<: *vlm, stores: []}
+vlm_lora:
+  {storyteller: "vstory.models.vlm.lora:VlmLora", family: lora, objective: xent, stores: [vlm_tokens, cast]}

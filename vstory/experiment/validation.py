@@ -21,13 +21,14 @@ from vstory.models.settings import (
     CHARACTER_STORES,
     SEQUENCE_STORES,
     TEXT_STORES,
+    VLM_STORE,
     DecodeSettings,
     Recipe,
     Run,
     XentSettings,
     is_pooled,
 )
-from vstory.models.vlm.settings import VlmSettings
+from vstory.models.vlm.settings import LoraSettings, VlmSettings
 from vstory.text.settings import BertSettings
 from vstory.vision.settings import (
     CnnSettings,
@@ -51,6 +52,7 @@ SECTIONS: dict[str, Any] = {
     "gpt": GptSettings,
     "lstm": LstmSettings,
     "vlm": VlmSettings,
+    "lora": LoraSettings,
     "xent": XentSettings,
     "vcl": VclSettings,
     "tapm": TapmSettings,
@@ -63,6 +65,7 @@ _DERIVED = ("stores", "stages")  # in released files; graph.yaml has taken their
 
 _NEEDS = {  # a store, by the family, objective, storyteller or other store that needs it
     "lstm": ["grid"],
+    "lora": [VLM_STORE],
     **{part: ["obj"] for part in ("vcl", *CHARACTER_STORES)},
     "vstory.models.lstm.model:BertHlstm": list(TEXT_STORES),
 }
@@ -70,6 +73,7 @@ _READS = {  # GPT-2 also reads every store with a vector per image
     "gpt": ("obj", *CHARACTER_STORES, *SEQUENCE_STORES),
     "lstm": ("grid", *TEXT_STORES),
     "vlm": ("cast",),
+    "lora": (VLM_STORE, *SEQUENCE_STORES),
 }
 
 
@@ -112,6 +116,11 @@ def validate(params: Params) -> None:
     known = [name for name, kind in store_table(params).items() if not kind.file]
     for name, run in read_runs(params).items():
         _check_stores(f"runs.{name}.stores", run, known)
+        if VLM_STORE in run.stores and params.read("vlm", VlmSettings).endpoint:
+            cure = "Move it, and the server's model, to runs.NAME.settings of the untrained run."
+            raise SettingError("vlm.endpoint", f"is set, but {name} needs a local model.", cure)
+        if run.family == "lora" and params.read("decode", DecodeSettings).cast_bias:
+            raise SettingError("decode.cast_bias", f"{name} can't be guided.", "Set it to 0.")
     if params.read("faces", FaceSettings).backend == "given":
         needed = graph.needed_stores(params)
         if "insightface" in needed:
@@ -149,7 +158,7 @@ def _check_stores(key: str, run: Run, known: list[str]) -> None:
     pooled = [store for store in run.stores if run.family == "gpt" and is_pooled(store)]
     if run.family == "gpt" and not pooled:
         raise SettingError(key, "gpt needs the store global.", "Add it, or one of `features`.")
-    read = [] if run.family == "vlm" else run.stores  # it looks at the pictures itself
+    read = [] if run.family in ("vlm", "lora") else run.stores  # they need no boxes
     for part in (run.family, run.objective, run.storyteller, *read):
         for store in (store for store in _NEEDS.get(part, []) if store not in run.stores):
             raise SettingError(key, f"{part} needs the store {store}.", "Add it.")

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from vstory.vision.encoders import Encoder, GridEncoder, load_encoder
 from vstory.vision.regions import REGIONS, regions_of
 from vstory.vision.settings import CnnSettings, EncoderSettings
 
-_Settings = EncoderSettings | CnnSettings
+_Settings = Any  # a section of params.yaml with a `model` and a `batch_size`
 
 
 class _Cuts(NamedTuple):

@@ -46,6 +46,7 @@ def store_table(params: Params) -> dict[str, StoreKind]:
         **encoded("regions", "fill_crops", "encoder", "faces"),
         **encoded("insightface", "fill_face_embeddings", "faces", "faces"),
         **encoded("grid", "fill_grid", "cnn"),
+        "vlm_tokens": StoreKind("encode@vlm_tokens", "vision_tower:fill", ("vlm",)),
         "words": StoreKind("embed_text@bert", "text_vectors:fill", ("bert",)),
         "sentences": StoreKind("embed_text@bert", "text_vectors:fill", ("bert",)),
     }

@@ -1,16 +1,37 @@
 """The settings that turn new pictures into features, where there is no params.yaml."""
 
 import json
+import logging
+import os
 from collections.abc import Iterable
+from importlib.util import find_spec
 from typing import Any
 
 from vstory.core.params import Params, merged
 from vstory.store.layout import Provenance
+from vstory.vision.face_pack import DEFAULT_PACK, VARIABLE, pending_download
+from vstory.vision.settings import FaceSettings
+
+log = logging.getLogger(__name__)
 
 _DEFAULTS: dict[str, Any] = {
     "detect": {"shortest_edge": 480, "top_k": 100, "min_score": 0.8},
     **{section: {} for section in ("runtime", "faces", "encoder", "cnn", "track")},
 }
+
+
+def faces_by_default(has_portraits: bool) -> bool:
+    """Whether `tell` tracks by faces. It fetches a face pack only for portraits, and says so."""
+    if has_portraits or os.environ.get(VARIABLE):
+        return True
+    if find_spec("insightface") and not pending_download(FaceSettings()):
+        return True
+    log.info(
+        "Tracking without faces, since no face pack is installed. --faces downloads %s, which is "
+        "for non-commercial research only.",
+        DEFAULT_PACK,
+    )
+    return False
 
 
 def preprocessing(

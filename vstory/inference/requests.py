@@ -14,7 +14,9 @@ from vstory.inference.image_sequence import ImageSequence, Limits, gather
 File = str | os.PathLike[str]
 
 _OPTIONS = {
+    "vlm": "--model",
     "vlm.model": "--model",
+    "vlm.endpoint": "--endpoint",
     "runtime.device": "--device",
     "decode.cast_bias": "--cast-bias",
     "faces.pack": "the face pack",

@@ -11,7 +11,7 @@ from vstory.core.files import write_text
 from vstory.core.limits import MAX_IMAGES, MAX_MEGAPIXELS
 from vstory.inference.image_sequence import with_corrections
 from vstory.inference.requests import File, opened_sequence, require_output
-from vstory.models.vlm.settings import VlmSettings
+from vstory.inference.steering import Steering, read_template
 from vstory.report.story_page import story_page
 
 if TYPE_CHECKING:
@@ -36,6 +36,12 @@ def tell(
     appearances: File | None = None,
     faces: bool | None = None,
     cast_bias: float | None = None,
+    style: str | None = None,
+    words: int | None = None,
+    language: str | None = None,
+    seed: int | None = None,
+    template: File | None = None,
+    endpoint: str | None = None,
     page: File | None = None,
     device: str = "auto",
     on_bad_image: str = "fail",
@@ -50,6 +56,8 @@ def tell(
             f"{appearances}: says who is who already, so portraits would go unused.",
             "Write the names in that file, and leave out --portrait.",
         )
+    own = None if template is None else read_template(Path(template))
+    steering = Steering(style, words, language, seed, own, endpoint)
     request = opened_sequence(images, portraits, device, on_bad_image, max_images, max_megapixels)
     with request as (given, scratch):
         require_output("page", page, (".html", ".htm"), given)
@@ -58,14 +66,14 @@ def tell(
         from vstory.inference import loading  # slow, so after the checks
         from vstory.models.bundle import Bundle, load_bundle
 
-        asked = loading.Request(given, scratch, device, faces, cast_bias)
-        name = VlmSettings().model if model is None else str(getattr(model, "folder", model))
+        asked = loading.Request(given, scratch, device, faces, cast_bias, steering)
+        name = "" if model is None else str(getattr(model, "folder", model))
         if isinstance(model, Bundle):
             passages, paragraphs = loading.by_bundle(model, asked)
-        elif loading.is_bundle(name):
+        elif name and loading.is_bundle(name, endpoint is not None):
             passages, paragraphs = loading.by_bundle(load_bundle(Path(name)), asked)
         else:
-            passages, paragraphs = loading.by_vlm(name, asked)
+            (passages, paragraphs), name = loading.by_vlm(name or None, asked)
         if page is not None:
             credit = Path(name).name if Path(name).exists() else name
             write_text(Path(page), story_page(given.pictures(), paragraphs, credit))

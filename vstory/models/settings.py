@@ -14,6 +14,7 @@ S = TypeVar("S", bound=Settings)
 CHARACTER_STORES = ("body", "insightface", "cast")  # a feature per person, added to its object
 SEQUENCE_STORES = ("oracle", "cast")  # character ids, which differ by sequence
 TEXT_STORES = ("words", "sentences")
+VLM_STORE = "vlm_tokens"  # the output of a vision-language model's vision tower
 # Every other store has one vector per image: `global`, and those of the `features` section.
 _NOT_POOLED = ("obj", "grid", "regions", *CHARACTER_STORES, *SEQUENCE_STORES, *TEXT_STORES)
 
@@ -23,14 +24,14 @@ OBJECTIVES = ("xent", "vcl", "tapm", "vlm")  # each has a section of params.yaml
 
 
 def is_pooled(store: str) -> bool:
-    return store not in _NOT_POOLED
+    return store not in (*_NOT_POOLED, VLM_STORE)
 
 
 class Run(Settings):
     """One entry of `runs`. `family` and a built-in `objective` name the sections that it reads."""
 
     storyteller: str = Field(default=_GPT, pattern=r"^[\w.]+:\w+$")
-    family: Literal["gpt", "lstm", "vlm"] = "gpt"
+    family: Literal["gpt", "lstm", "vlm", "lora"] = "gpt"
     objective: str = "xent"
     stores: list[str] = Field(default=["global"])
     # Of its storyteller and its loss, over those of the sections.
@@ -54,7 +55,7 @@ class Run(Settings):
             raise ValueError("a run with predictions has no storyteller, stores or settings")
         if (self.family == "vlm") != (self.objective == "vlm"):
             raise ValueError("the family vlm and the objective vlm need each other")
-        if self.family == "lstm" and self.objective in ("vcl", "tapm"):
+        if self.family in ("lstm", "lora") and self.objective in ("vcl", "tapm"):
             raise ValueError(f"the objective {self.objective} needs the family gpt")
         is_built_in = self.storyteller.startswith("vstory.")
         if is_built_in and (self.objective == "tapm") != (self.storyteller == _TAPM):

@@ -3,16 +3,38 @@
 import re
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from itertools import count
+from itertools import chain, count
 
 from vstory.text.lexicon import PRONOUNS
 from vstory.text.names import Name, NameFinder
 from vstory.text.normalise import sentences, token_spans, tokenise
-from vstory.text.placeholders import PERSON
+from vstory.text.placeholders import PERSON, PLACEHOLDER
+
+_STAND_INS = {
+    "male": "Tom Ben David Sam Peter Luis Omar Ken".split(),
+    "female": "Ann Mia Kate Lucy Sara Rosa Nina Eva".split(),
+}
+_THINGS = {"location": "town", "organization": "the club"}
 
 
 def with_names(passage: str, names: Mapping[str, str]) -> str:
     return PERSON.sub(lambda placeholder: names.get(placeholder[0], placeholder[0]), passage)
+
+
+def without_placeholders(passages: Sequence[str], names: Mapping[str, str]) -> list[str]:
+    """Give each person one of `names` or else a stand-in, and other placeholders plain words."""
+    known = dict(names)
+
+    def word(placeholder: re.Match[str]) -> str:
+        if not (person := PERSON.fullmatch(placeholder[0])):
+            return _THINGS.get(placeholder[0].strip("[]0123456789"), placeholder[0])
+        first = _STAND_INS[person[1]]
+        spare = chain(first, (f"{first[0]} {number}" for number in count(2)))
+        return known.setdefault(person[0], next(n for n in spare if n not in known.values()))
+
+    # A name of several words is its placeholder several times.
+    merged = (re.sub(rf"({PLACEHOLDER.pattern})(?: \1)+", r"\1", text) for text in passages)
+    return [PLACEHOLDER.sub(word, text) for text in merged]
 
 
 def for_a_reader(passage: str) -> str:

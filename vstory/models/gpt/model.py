@@ -1,11 +1,9 @@
 """Image features into GPT-2."""
 
 import logging
-from dataclasses import replace
 from functools import partial
 from typing import Any, Self
 
-import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout
@@ -13,7 +11,7 @@ from transformers import AutoTokenizer, GPT2Config, GPT2Model
 
 from vstory.core.batching import batched, cut
 from vstory.models.batches import Batch, Pictures
-from vstory.models.data import Example, Features, store_keys
+from vstory.models.data import Example, Features
 from vstory.models.decoding import END
 from vstory.models.gpt import layout
 from vstory.models.gpt.encoders import LOCAL_STORES, Encoded, Encoders, stores_read
@@ -25,11 +23,11 @@ from vstory.models.gpt.vocabulary import GptVocabulary
 from vstory.models.gpt.writer import GptWriter
 from vstory.models.losses import States
 from vstory.models.padding import indices, padded
-from vstory.models.settings import SEQUENCE_STORES, Recipe, is_pooled
+from vstory.models.settings import Recipe, is_pooled
+from vstory.models.slots import with_slot_numbers
 from vstory.models.storyteller import TokenStoryteller, storyteller_settings
 from vstory.runtime.hub import loading
 from vstory.runtime.pretrained import load_transformer
-from vstory.text.slots import align_to_slots
 
 log = logging.getLogger(__name__)
 
@@ -67,17 +65,7 @@ class GptStoryteller(TokenStoryteller):
 
     @classmethod
     def targets(cls, features: Features, examples: list[Example]) -> list[Example]:
-        """Placeholders are numbered by first mention, and must follow the character ids instead."""
-        store = next((name for name in SEQUENCE_STORES if name in features.stores), None)
-        if store is None:
-            return examples
-        read, aligned = features.stores[store].read, []
-        for example in examples:
-            shown = np.stack([read(k).any(0) for k in store_keys(store, [example.images])])
-            used = np.flatnonzero(shown.any(0)).max(initial=-1) + 1  # an undetected slot stays
-            passages = align_to_slots(example.passages, shown[:, :used] * 2 - 1)
-            aligned.append(replace(example, passages=passages))
-        return aligned
+        return with_slot_numbers(features, examples)
 
     @classmethod
     def create(cls, recipe: Recipe, features: Features, training: list[Example]) -> Self:

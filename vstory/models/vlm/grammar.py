@@ -10,18 +10,18 @@ from vstory.models.decoding import END
 from vstory.models.vlm.local import LocalModel, Rule
 
 _CAPTION_WORDS = """
-    is are has have can will looks seems appears appeared depicts depicted shows showing seen visible
-    image images picture photo photograph scene story background foreground camera caption frame
-    viewer illustration drawing cartoon suggesting indicating possibly likely there here this you
-    left right side behind front center middle portion blurred wearing person object objects item
-    items contained another also
+    is are has have can will looks seems appears appeared depicts depicted shows showing seen
+    visible image images picture photo photograph scene story background foreground camera caption
+    frame viewer illustration drawing cartoon suggesting indicating possibly likely there here
+    this you left right side behind front center middle portion blurred wearing person object
+    objects item items contained another also
 """
 _IRREGULAR_PAST = """
-    ate became began bent bit blew bought broke brought built came caught chose crept dug drank drew
-    drove fell felt fed flew forgot fought found gave got grew heard held hid hung kept knew laid lay
-    led lit lost made met paid put ran rang rode rose said sang sank sat saw sent set shook shone
-    shot slept slid sold spent spoke stood stole swam swung taught threw thought told took understood
-    went woke won wore wrote
+    ate became began bent bit blew bought broke brought built came caught chose crept dug drank
+    drew drove fell felt fed flew forgot fought found gave got grew heard held hid hung kept knew
+    laid lay led lit lost made met paid put ran rang rode rose said sang sank sat saw sent set
+    shook shone shot slept slid sold spent spoke stood stole swam swung taught threw thought told
+    took understood went woke won wore wrote
 """
 _AUXILIARIES = "was were had could would"
 # What a sentence may start with. The model chooses.

@@ -49,7 +49,7 @@ class LocalModel:
     def write(
         self, question: Question, rule: Rule, start: str = "", count: int = 1, contrast: float = 0
     ) -> str:
-        """What follows `start` in the answer. Of `count` tries, the one that owes the picture most."""
+        """What follows `start` in the answer: of `count` tries, the most tied to the picture."""
         earlier = [self.tokens(f" {passage}") for passage in question.earlier]
         settings = question.decode
 

@@ -134,7 +134,7 @@ class VlmStoryteller(Storyteller):
         return self._loaded[device][1]
 
     @contextmanager
-    def resuming(self, folder: Path) -> Iterator[None]:
+    def keeping_answers(self, folder: Path) -> Iterator[None]:
         """Keep a server's answers in `folder` until this block succeeds, for a later try."""
         self._kept = folder
         try:

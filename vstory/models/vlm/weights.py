@@ -30,7 +30,7 @@ def default_model(device: torch.device) -> str:
 
 
 def load_processor(name: str) -> Any:
-    """A model's tokenizer and image processor. It refuses a model that can't serve, and is quick."""
+    """A model's tokenizer and image processor. This is also the quick check of a model."""
     if "vision_config" not in fetch_config("vlm.model", name):
         cure = f"Name one that is, such as {SMALL_MODEL}."
         raise SettingError("vlm.model", f"'{name}' is no vision-language model.", cure)
