@@ -10,6 +10,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import asdict, dataclass
 from functools import partial
+from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
@@ -109,7 +110,7 @@ def by_one_prompt() -> Callable[[Item], list[str]]:
         parts = sentence_texts(" ".join(answer.split())) or [""]
         starts = np.arange(len(images) + 1) * len(parts) // len(images)
         return [
-            " ".join(parts[a : max(b, a + 1)]) for a, b in zip(starts, starts[1:], strict=False)
+            " ".join(parts[a : max(b, a + 1)]) for a, b in pairwise(starts)
         ]
 
     return write

@@ -182,6 +182,37 @@ def write_tiny_qwen(folder):
     return str(folder)
 
 
+def write_tiny_smolvlm(folder):
+    """SmolVLM's architecture and chat, with random weights. Its tokens are bytes."""
+    import torch
+    import transformers as hf
+    from tokenizers.pre_tokenizers import ByteLevel
+
+    tokens = [*sorted(ByteLevel.alphabet()), "<|endoftext|>"]
+    tokenizer = hf.GPT2Tokenizer({token: n for n, token in enumerate(tokens)}, [])
+    tokenizer.add_tokens(["<global-img>"], special_tokens=True)
+    template = (
+        "{% for turn in messages %}{{ turn.role }}: {% for part in turn.content %}"
+        "{{ part.text if part.type == 'text' else '<image>' }}{% endfor %}<|endoftext|>{% endfor %}"
+        "{{ 'assistant:' if add_generation_prompt }}"
+    )
+    images = hf.Idefics3ImageProcessor(max_image_size={"longest_edge": 32})
+    processor = hf.Idefics3Processor(images, tokenizer, 4, template)
+    small = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1}
+    small |= {"num_attention_heads": 4, "initializer_range": 0.2}
+    ends = {"bos_token_id": 256, "eos_token_id": 256, "pad_token_id": 256}
+    config = hf.Idefics3Config(
+        text_config=small | ends | {"vocab_size": len(tokenizer), "num_key_value_heads": 2},
+        vision_config=small | {"image_size": 32, "patch_size": 8},
+        image_token_id=processor.image_token_id,
+        pad_token_id=256,
+    )
+    torch.manual_seed(0)
+    hf.Idefics3ForConditionalGeneration(config).save_pretrained(folder)
+    processor.save_pretrained(folder)
+    return str(folder)
+
+
 def write_tiny_gpt(folder):
     """GPT-2 with random weights, whose tokens are bytes."""
     import torch

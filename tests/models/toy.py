@@ -15,7 +15,7 @@ from vstory.store.writer import write_store
 from vstory.text.bert import Bert
 from vstory.text.settings import BertSettings
 
-RUNS = {name: Run(**run) for name, run in built_in_runs().items() if run["family"] != "vlm"}
+RUNS = {name: Run(**run) for name, run in built_in_runs().items() if "vlm" not in name}
 OBJECTIVES = {"xent": XentSettings, "vcl": VclSettings, "tapm": TapmSettings}
 STORIES = [
     Example(("a", "b", "c"), ("[male0] ran .", "he met [female0] .", "they laughed .")),

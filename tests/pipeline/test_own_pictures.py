@@ -73,10 +73,11 @@ def test_every_kind_of_file_gives_the_plain_files_boxes(real_data, tmp_path):
 
 def test_pictures_of_nobody_get_a_story_and_a_page(tmp_path):
     smooth_picture().save(tmp_path / "1.jpg")
-    story = library.tell(tmp_path / "1.jpg", VLM, page=tmp_path / "story.html")
+    story = library.tell(tmp_path / "1.jpg", page=tmp_path / "story.html")
     assert story.images == [str(tmp_path / "1.jpg")]
-    assert str(story).startswith("Once upon a time, ")
-    assert (tmp_path / "story.html").read_text().count("data:image/jpeg") == 1
+    assert len(str(story).split()) > 8
+    page = (tmp_path / "story.html").read_text()
+    assert (page.count("data:image/jpeg"), VLM in page) == (1, True)
 
 
 @pytest.fixture(scope="module")

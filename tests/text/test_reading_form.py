@@ -1,4 +1,4 @@
-from vstory.text.reading_form import anonymise, for_a_reader, with_names
+from vstory.text.reading_form import anonymise, for_a_reader, with_names, without_placeholders
 
 
 def test_a_reader_gets_capitals_punctuation_and_names():
@@ -15,3 +15,11 @@ def test_names_become_the_placeholders_of_their_slots():
         "[female1] smiled. She knew [male0].",
     ]
     assert anonymise(story[:1], [], numbered=False)[0] == ["Then [female] met [male] in Paris."]
+
+
+def test_a_reader_gets_a_name_for_every_placeholder():
+    story = ["[female0] met [female1] in [location] [location] .", "[male] saw [female1] ."]
+    assert without_placeholders(story, {"[female0]": "Ann"}) == [
+        "Ann met Mia in town .",
+        "Tom saw Mia .",
+    ]

@@ -49,6 +49,14 @@ def test_a_face_names_its_tracks_and_someone_absent_names_nobody():
     assert names == {0: "Ann", 2: "Ann"}
 
 
+@pytest.mark.parametrize(("height", "names"), [(18, {1: "Jim"}), (90, {})])
+def test_a_tiny_face_in_a_portrait_names_the_one_track_most_like_it(height, names):
+    faint = Face(Box(0, 0, height, height), np.array([0.22, 0.26, 0, 0.94]))
+    jim = Look(Box(0, 0, 70, 180), faint, (70, 180), *[None] * 5)
+    looks = [look(face=0), look(face=1)]
+    assert name_tracks([[0], [1]], looks, np.arange(2), {"Jim": jim}, np.ones((1, 2))) == names
+
+
 def test_twins_in_one_image_do_not_share_a_name():
     twins, portraits = [look(face=0), look(face=0)], {"Ann": look(face=0)}
     assert len(name_tracks([[0], [1]], twins, np.zeros(2, int), portraits, np.ones((1, 2)))) == 1
@@ -63,6 +71,12 @@ def test_the_small_and_a_passing_crowd_are_bystanders():
 def test_doubtful_tiny_and_doubled_boxes_are_not_tracked():
     boxes = [Box(50, 0, 90, 90), Box(51, 0, 90, 90), Box(0, 0, 40, 90), Box(0, 0, 5, 9)] * 2
     assert worth_tracking(boxes, [0.9, 0.95, 0.9, 1, *[0.5] * 4], 100, SETTINGS) == [2, 1]
+
+
+def test_a_box_within_a_surer_one_or_over_two_people_is_not_tracked():
+    left, right, child = Box(0, 0, 40, 90), Box(50, 0, 90, 90), Box(10, 50, 30, 90)
+    boxes = [left, right, child, Box(50, 0, 90, 65), Box(0, 0, 90, 90)]
+    assert worth_tracking(boxes, [1, 1, 0.9, 0.9, 0.9], 100, SETTINGS) == [0, 2, 1]
 
 
 @pytest.fixture(scope="module")

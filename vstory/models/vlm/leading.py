@@ -39,7 +39,7 @@ class Leader:
             is_pictured, before = len(parts) % 2 == 0, [*told, *parts]
             lead = prompts.joined(shown) if not parts and len(shown) <= _MOST_LEADING else ""
             context = before[-1:] if is_pictured else before[-_CONTEXT:]
-            taken = [part.split()[0] for part in before[-2:]]
+            taken = [part.partition(" ")[0] for part in before[-2:]]
             changes = {"max_tokens": budget, "seed": question.decode.seed + len(parts)}
             asked = replace(
                 question,

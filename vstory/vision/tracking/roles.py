@@ -5,6 +5,7 @@ import numpy as np
 from vstory.vision.tracking.looks import Look
 
 _SAME_FACE = 0.3  # ArcFace's usual threshold on the cosine
+_SMALL_FACE, _SAME_SMALL_FACE = 32, 0.2  # pixels, under which all of a face's cosines shrink
 _PROMINENT_HEIGHT, _PROMINENT_AREA = 0.25, 0.4  # of the image's, and of its largest person's
 _SMALL_GROUP = 3
 
@@ -25,9 +26,11 @@ def name_tracks(
     for row, (name, portrait) in enumerate(portraits.items()):
         for number, track in enumerate(tracks):
             faces = [v for place in track if (v := looks[place].face_vector) is not None]
-            if portrait.face_vector is not None and faces:
-                margin = (np.array(faces) @ portrait.face_vector).max() - _SAME_FACE
-                claims.append((True, float(margin), number, name))
+            if portrait.face and portrait.face_vector is not None and faces:
+                cosine = float((np.array(faces) @ portrait.face_vector).max())
+                claims.append((True, cosine - _SAME_FACE, number, name))
+                if portrait.face.box.height < _SMALL_FACE:  # a weaker claim, to one track only
+                    claims.append((False, cosine - _SAME_SMALL_FACE, number, name))
             else:
                 claims.append((False, float(resemblance[row, track].max()), number, name))
     names: dict[int, str] = {}

@@ -15,7 +15,8 @@ from vstory.vision.tracking.linking import FITTED, Fitted, link
 from vstory.vision.tracking.looks import Look, LookEncoder
 from vstory.vision.tracking.roles import main_tracks, name_tracks
 
-_SAME_BOX = 0.85
+_SAME_BOX = 0.85  # IoU
+_NESTED, _SAME_IF_NESTED = 0.95, 0.6  # the smaller box's share inside the larger, and their IoU
 _MOST_PEOPLE = 12  # per image: the work grows with the square of the boxes
 
 
@@ -38,10 +39,17 @@ def worth_tracking(
     for place in sorted(range(len(boxes)), key=lambda place: -scores[place]):
         is_clear = scores[place] >= settings.min_score
         is_large = boxes[place].height >= settings.min_height * height
-        if is_clear and is_large and all(boxes[place].iou(boxes[k]) < _SAME_BOX for k in kept):
+        if is_clear and is_large and not _is_spurious(boxes[place], [boxes[k] for k in kept]):
             kept.append(place)
     largest = sorted(kept, key=lambda place: -boxes[place].area)[:_MOST_PEOPLE]
     return sorted(largest, key=lambda place: boxes[place].left + boxes[place].right)
+
+
+def _is_spurious(box: Box, surer: list[Box]) -> bool:
+    """Whether a box doubles a surer one, or lies over two of them that fill most of it."""
+    nested = [b for b in surer if box.intersection(b).area >= _NESTED * min(box.area, b.area)]
+    overlap = sum(box.iou(other) for other in nested)
+    return overlap >= _SAME_IF_NESTED or any(box.iou(other) >= _SAME_BOX for other in surer)
 
 
 def track(
