@@ -109,9 +109,7 @@ def by_one_prompt() -> Callable[[Item], list[str]]:
         answer = processor.decode(output[0, inputs.input_ids.shape[1] :], skip_special_tokens=True)
         parts = sentence_texts(" ".join(answer.split())) or [""]
         starts = np.arange(len(images) + 1) * len(parts) // len(images)
-        return [
-            " ".join(parts[a : max(b, a + 1)]) for a, b in pairwise(starts)
-        ]
+        return [" ".join(parts[a : max(b, a + 1)]) for a, b in pairwise(starts)]
 
     return write
 

@@ -127,6 +127,7 @@ def test_what_a_server_leaves_open_is_refused_before_a_picture_is_sent(server, t
     assert server.requests == []
 
 
+@pytest.mark.slow
 def test_a_bundle_alone_never_sends_the_pictures(server, tell, tmp_path):
     model = storyteller("big:7b", endpoint=server.url)
     save_bundle(tmp_path / "bundle", model, Features({}), 0, 0)

@@ -24,10 +24,6 @@ class VisionTower(Encoder):
 
     def __init__(self, name: str, size: int, hardware: Hardware) -> None:
         self._processor, model = load_processor(name).image_processor, load_model(name)
-        if hasattr(self._processor, "max_image_size"):  # SmolVLM, whose cost falls with the size
-            cell = model.config.vision_config.patch_size * model.config.scale_factor
-            size = min(max(1, size // cell) * cell, self._processor.max_image_size["longest_edge"])
-            self._processor.size = self._processor.max_image_size = {"longest_edge": size}
         self.weights, self.size = fingerprint(model), size
         self.preprocessing = f"bicubic stretch to {size}, then its own"
         self.runtime = RuntimeSettings.model_validate({"precision": hardware.precision})
@@ -52,7 +48,7 @@ class VisionTower(Encoder):
         )
 
     def _inputs(self, resized: list[np.ndarray]) -> dict[str, torch.Tensor]:
-        inputs = self._processor([[pixels] for pixels in resized], return_tensors="pt")
+        inputs = self._processor([[pixels.copy()] for pixels in resized], return_tensors="pt")
         return image_inputs(self._model, inputs.to(self._hardware.device))
 
 

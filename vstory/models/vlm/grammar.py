@@ -14,7 +14,7 @@ _CAPTION_WORDS = """
     visible image images picture photo photograph scene story background foreground camera caption
     frame viewer illustration drawing cartoon suggesting indicating possibly likely there here
     this you left right side behind front center middle portion blurred wearing person object
-    objects item items contained another also
+    objects item items contained another also pictured
 """
 _IRREGULAR_PAST = """
     ate became began bent bit blew bought broke brought built came caught chose crept dug drank
@@ -27,7 +27,8 @@ _AUXILIARIES = "was were had could would"
 # What a sentence may start with. The model chooses.
 _ABOUT_THE_PICTURE = "We The Then After Our Next Later When As Soon They Everyone"
 _FOLLOWING_ON = "He She They We It Everyone But Nobody Then"
-_ODD = r"[\n#*:;()\[\]<>_$\d\"\u201c\u201d\u2018]|^ '"  # lists, markup and quotes
+# Markup, numbers, quotes, stray bytes and stray spaces.
+_ODD = r"[#*:;()\[\]<>_$\d\"\u201c\u201d\u2018\ufffd]|^ '|--|[^\S ]| $"
 _VERB_BONUS = 1.5  # on the logits of past tenses, until a sentence has one
 _SHORTEST, _USUAL = 6, 12  # tokens; after the usual number, a stop gets ever likelier
 

@@ -69,7 +69,7 @@ class Server:
         try:
             yield
         except openai.APIStatusError as error:
-            said = " ".join(error.message.split())
+            said = " ".join(str(error.body or "").split())
             said = said.replace(self._key, "***") if self._key else said
             cure = f"Check the model's name, and that it reads images. {_CURE}"
             if error.status_code in (401, 403):
