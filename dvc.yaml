@@ -70,6 +70,15 @@ stages:
              data/corpus/images.jsonl, data/corpus/sequences.jsonl, data/detect.h5, "${item.after}"]
       outs: [data/tracks/appearances.json, data/features/cast.h5, results/cast]
 
+  cast_oracle:
+    foreach: ${graph.cast_oracle}
+    do:
+      desc: Store each person's slot, with the labels in place of the tracks.
+      cmd: python -m stages.extract cast_oracle@${key}
+      deps: ["data/fingerprints/cast_oracle@${key}.json", data/corpus/images.jsonl,
+             data/corpus/sequences.jsonl, data/detect.h5, data/tracks/appearances.json]
+      outs: [data/features/cast_oracle.h5]
+
   encode:
     foreach: ${graph.encode}
     do:

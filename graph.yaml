@@ -9,6 +9,7 @@ graph:
   faces:
     persons: {after: data/given.jsonl}
   track: {}
+  cast_oracle: {}
   oracle: {}
   encode:
     global: {after: data/corpus/images.jsonl}

@@ -56,6 +56,8 @@ sample:
   val_films: 4
   test_films: 12
   cast: 3
+  chance_to_stay: 0.3         # that a frame shows the same people as the last
+  newcomer_leaves: 0.25       # when one of two people leaves, the chance that it is the later one
   frames_per_film: 7
   images_per_sequence: 5
   sequences_per_film: 16

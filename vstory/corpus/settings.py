@@ -46,6 +46,8 @@ class SampleSettings(Settings):
     val_films: int = Field(default=4, ge=1)
     test_films: int = Field(default=12, ge=1)
     cast: int = Field(default=3, ge=2, le=4)
+    chance_to_stay: float = Field(default=0.3, ge=0, le=1)  # that a frame keeps the last's people
+    newcomer_leaves: float = Field(default=0.25, ge=0, le=1)  # when one of two people leaves
     frames_per_film: int = Field(default=7, ge=1)
     images_per_sequence: int = Field(default=5, ge=1, le=10)
     sequences_per_film: int = Field(default=16, ge=1)

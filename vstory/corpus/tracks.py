@@ -20,6 +20,12 @@ def with_tracks(sequence: Sequence, people: People, source: str = SOURCE) -> Seq
     return sequence.model_copy(update={"appearances": appearances})
 
 
+def labels_first(sequences: Iterable[Sequence], tracked: Iterable[Sequence]) -> list[Sequence]:
+    """The `tracked` sequences, with their labels in place of the tracks where they have any."""
+    labelled = {sequence.id: sequence for sequence in sequences if sequence.appearances}
+    return [labelled.get(sequence.id, sequence) for sequence in tracked]
+
+
 def read_tracks(
     path: Path, sequences: Iterable[Sequence], aliases: Mapping[str, str] | None = None
 ) -> dict[str, Sequence]:

@@ -8,7 +8,7 @@ from vstory.core.files import remove, write_json, write_json_lines
 from vstory.core.params import Params
 from vstory.core.settings import RuntimeSettings
 from vstory.corpus.stored import Corpus
-from vstory.corpus.tracks import read_tracks
+from vstory.corpus.tracks import labels_first, read_tracks
 from vstory.experiment.plans import Plan
 from vstory.experiment.predictions import import_predictions
 from vstory.models.bundle import load_bundle
@@ -33,6 +33,8 @@ def generate_run(run: str, seed: int, params: Params) -> None:
     tracked = corpus.sequences_in("test") if plan.recipe.run.slots == "oracle" else None
     if plan.recipe.run.reads_tracks(decode):
         tracked = list(read_tracks(paths.TRACKS, corpus.sequences_in("test")).values())
+        if plan.recipe.run.slots == "cast_oracle":
+            tracked = labels_first(corpus.sequences, tracked)
     root = Path(params.read("corpus.dir", str))
     features = features_for_writing(plan.open_stores(), root, corpus.images, tracked)
     bundle, sequences = load_bundle(paths.bundle(run, seed), features), image_keys(corpus, "test")

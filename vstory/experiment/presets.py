@@ -19,6 +19,7 @@ from vstory.experiment.graph import write_graph
 from vstory.experiment.validation import SECTIONS, built_in_runs, validate
 from vstory.experiment.yaml_editing import rewrite
 from vstory.features.labels import lacking_labels
+from vstory.models.settings import LABEL_STORES
 
 log = logging.getLogger(__name__)
 
@@ -76,7 +77,7 @@ def use_preset(
 
 
 def _leave_out_what_needs_labels(values: dict[str, Any]) -> None:
-    oracles = [name for name, run in values["runs"].items() if "oracle" in run["stores"]]
+    oracles = [n for n, run in values["runs"].items() if {*run["stores"]} & {*LABEL_STORES}]
     if not oracles and not values["analyses"]["probe"]:
         return
     corpus = Params(values).read("corpus", CorpusSettings)

@@ -42,6 +42,18 @@ sample-long:
     <<: *gpt
     train: {<<: *train, epochs: 0.65, validate_every: 0.22}
 
+# People stay longer, so that the true order is smoother than a shuffle in most sequences.
+sample-vcl:
+  <<: *small
+  seeds: [0, 1, 2]
+  runs: [seq2seq_obj, vcl, vcl_first_only, vcl_joint_only, cast, cast_oracle]
+  analyses: {}
+  sample: {train_films: 128, val_films: 12, test_films: 24, sequences_per_film: 6,
+           cast: 4, chance_to_stay: 0.4, newcomer_leaves: 0.0}
+  detect: {backend: given}
+  gpt: {<<: *gpt, train: {<<: *train, validate_every: 0.5}}
+  vcl: {pretrain_extra: true}
+
 # For real data on a CPU. The settings were chosen on the validation books.
 folder: &real
   seeds: [0]

@@ -8,6 +8,8 @@ tapm_obj: {<<: *tapm, stores: [global, obj]}
 vcl: &vcl {<<: *gpt, objective: vcl, stores: [global, obj]}
 vcl_body: {<<: *vcl, stores: [global, obj, body]}
 vcl_insightface: {<<: *vcl, stores: [global, obj, insightface]}
+vcl_first_only: {<<: *vcl, settings: {alpha: 0.0}}
+vcl_joint_only: {<<: *vcl, settings: {pretrain_share: 0.0}}
 oracle: {<<: *gpt, stores: [global, oracle]}
 
 enc_dec: &lstm
@@ -18,6 +20,7 @@ bert_hlstm:
   {<<: *lstm, storyteller: "vstory.models.lstm.model:BertHlstm", stores: [grid, words, sentences]}
 
 cast: {<<: *gpt, stores: [global, obj, cast]}
+cast_oracle: {<<: *gpt, stores: [global, obj, cast_oracle]}
 vlm: &vlm
   {storyteller: "vstory.models.vlm.model:VlmStoryteller", family: vlm, objective: vlm, stores: [cast]}
 vlm_untold: {<<: *vlm, stores: []}

@@ -11,6 +11,7 @@ from vstory.core.files import hash_text, locked, remove, write_text
 from vstory.core.fingerprints import code_fingerprint
 from vstory.core.settings import ComputeSettings
 from vstory.corpus.stored import Corpus
+from vstory.experiment.measures import validation_measures
 from vstory.experiment.plans import Plan
 from vstory.models.bundle import save_bundle
 from vstory.models.data import Features, examples
@@ -53,7 +54,10 @@ def train_run(
         history = History()
         if model.phases():
             schedule = plan.recipe.schedule(run)
-            trainer = loop.Trainer(model, features, schedule, hardware, seed, compute, checkpoints)
+            measure = validation_measures(model, features, corpus, style, hardware.device)
+            trainer = loop.Trainer(
+                model, features, schedule, hardware, seed, compute, checkpoints, measure
+            )
             history = trainer.fit(training, kind.targets(features, examples(corpus, "val", style)))
         if is_main:
             write_curves(paths.curves(run, seed), history.points)

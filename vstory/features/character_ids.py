@@ -8,11 +8,11 @@ import numpy as np
 from pydantic import BaseModel
 
 from vstory.core.boxes import Box
-from vstory.core.errors import SettingError
 from vstory.corpus.cast import SLOTS, casts_by_images
 from vstory.corpus.records import Image, Sequence
+from vstory.corpus.tracks import labels_first
 from vstory.features.cache import FeatureCache
-from vstory.features.labels import lacking_labels
+from vstory.features.labels import require_oracle_labels
 from vstory.features.persons import read_persons
 from vstory.store.keys import sequence_keys
 from vstory.store.layout import Provenance
@@ -28,12 +28,7 @@ _SAME_BOX = 0.5
 
 def store_oracle(target: Path, images: list[Image], sequences: list[Sequence]) -> None:
     """A row per labelled character."""
-    if need := lacking_labels(sequences, ("train", "test")).get("oracle"):
-        raise SettingError(
-            "runs",
-            f"the store oracle needs {need}.",
-            "Add them in appearances.json, or remove the runs that read it and run `vstory use`.",
-        )
+    require_oracle_labels("oracle", sequences)
     if unlabelled := sum(sequence.appearances is None for sequence in sequences):
         log.warning(
             "%d of %d sequences have no labels. The oracle sees nobody in them.",
@@ -103,6 +98,15 @@ def fill_oracle(cache: FeatureCache, target: Path) -> None:
 
 
 def fill_cast(cache: FeatureCache, target: Path) -> None:
+    _fill_slots(cache, target, cache.tracked)
+
+
+def fill_cast_oracle(cache: FeatureCache, target: Path) -> None:
+    require_oracle_labels("cast_oracle", cache.sequences)
+    _fill_slots(cache, target, labels_first(cache.sequences, cache.tracked))
+
+
+def _fill_slots(cache: FeatureCache, target: Path, sequences: list[Sequence]) -> None:
     track = cache.params.read("track", TrackSettings)
     faces = {"faces": cache.params.read("faces", FaceSettings)} if track.faces else {}
-    store_cast(target, cache.images, cache.tracked, cache.store("detect"), track=track, **faces)
+    store_cast(target, cache.images, sequences, cache.store("detect"), track=track, **faces)

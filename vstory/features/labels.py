@@ -3,7 +3,7 @@
 from typing import Any, Literal
 
 from vstory.core import paths
-from vstory.core.errors import InputError
+from vstory.core.errors import InputError, SettingError, listed
 from vstory.corpus.records import Sequence, Split
 
 Part = Literal["oracle", "probe", "detect", "faces"]
@@ -32,11 +32,21 @@ def lacking_labels(sequences: list[Sequence], splits: tuple[Split, ...]) -> dict
     return lacking
 
 
+def require_oracle_labels(store: str, sequences: list[Sequence]) -> None:
+    if need := lacking_labels(sequences, ("train", "test")).get("oracle"):
+        raise SettingError(
+            "runs",
+            f"the store {store} needs {need}.",
+            "Add them in appearances.json, or remove the runs that read it and run `vstory use`.",
+        )
+
+
 def check_labels(graph: dict[str, Any], sequences: list[Sequence], folder: str) -> None:
     """Refuse labels that won't do for the stages that are on, before any of those runs."""
+    oracles = [store for store in ("oracle", "cast_oracle") if graph[store]]
     given = {"after": paths.GIVEN.as_posix()}
     users: dict[Part, tuple[object, str, str]] = {
-        "oracle": (graph["oracle"], "the store oracle", "remove the runs that read it"),
+        "oracle": (oracles, f"the store {listed(oracles)}", "remove the runs that read it"),
         "probe": (graph["probe"], "the probe", "set analyses.probe: false"),
         "detect": (given in graph["detect"].values(), "detect.backend: given", "change that"),
         "faces": (given in graph["faces"].values(), "faces.backend: given", "change that"),

@@ -38,6 +38,9 @@ def store_table(params: Params) -> dict[str, StoreKind]:
         ),
         "tracks": StoreKind(track, "tracking:fill", ("track", *faces), boxes + faces, paths.TRACKS),
         "cast": StoreKind(track, "character_ids:fill_cast", ("track", *faces), ("tracks",)),
+        "cast_oracle": StoreKind(
+            "cast_oracle@labels", "character_ids:fill_cast_oracle", ("track", *faces), ("tracks",)
+        ),
         "sheets": StoreKind(track, "sheets:fill", ("track",), ("tracks",), paths.SHEETS),
         "oracle": StoreKind("oracle@labels", "character_ids:fill_oracle"),
         **encoded("global", "fill_pooled", "encoder"),

@@ -1,5 +1,6 @@
 """Losses that are added to a storyteller's cross-entropy, and the states that they see."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -16,14 +17,17 @@ class Phase:
     name: str
     share: float = 1  # of the epochs
     frozen: tuple[str, ...] = ()  # names of submodules
+    frozen_dropout: bool = True  # whether those keep their dropout
 
 
 STORY = Phase("story")
 
 
-def with_first_phase(name: str, share: float, on_top: bool = False) -> list[Phase]:
+def with_first_phase(
+    name: str, share: float, on_top: bool = False, dropout: bool = True
+) -> list[Phase]:
     """A phase with the decoder frozen, and then the stories."""
-    first = Phase(name, share, ("decoder",))
+    first = Phase(name, share, ("decoder",), dropout)
     return [first, Phase(STORY.name, 1 if on_top else 1 - share)] if share else [STORY]
 
 
@@ -54,6 +58,8 @@ class Loss(nn.Module):
 
     name = "objective"  # of its column in the loss curves
     weight = 1.0  # by which it is added, for a loss that is to be logged unweighted
+    # For `States.persons`: which boxes count as persons, and how GPT-2 reads them.
+    person_boxes, person_states = "persons", "alone"
 
     def __init__(self, settings: Any, width: int) -> None:
         """`width` is that of the states, for layers of the loss's own."""
@@ -79,3 +85,9 @@ class Loss(nn.Module):
     def similarities(self, persons: list[Tensor]) -> Tensor | None:
         """For the report: [images, persons] of one sequence, if it compares them."""
         return None
+
+    def measure(
+        self, similarities: Iterable[Tensor], labels: Iterable[list[set[str]]]
+    ) -> dict[str, float]:
+        """Figures to log, from the validation sequences' `similarities` and who is in each image."""
+        return {}

@@ -11,8 +11,10 @@ from vstory.core.settings import Settings
 
 S = TypeVar("S", bound=Settings)
 
-CHARACTER_STORES = ("body", "insightface", "cast")  # a feature per person, added to its object
-SEQUENCE_STORES = ("oracle", "cast")  # character ids, which differ by sequence
+CAST_STORES = ("cast", "cast_oracle")  # each person's slot: from the tracks, or from the labels
+LABEL_STORES = ("oracle", "cast_oracle")
+CHARACTER_STORES = ("body", "insightface", *CAST_STORES)  # per person, added to its object
+SEQUENCE_STORES = ("oracle", *CAST_STORES)  # character ids, which differ by sequence
 TEXT_STORES = ("words", "sentences")
 # Every other store has one vector per image: `global`, and those of the `features` section.
 _NOT_POOLED = ("obj", "grid", "regions", *CHARACTER_STORES, *SEQUENCE_STORES, *TEXT_STORES)
@@ -59,8 +61,8 @@ class Run(Settings):
         is_built_in = self.storyteller.startswith("vstory.")
         if is_built_in and (self.objective == "tapm") != (self.storyteller == _TAPM):
             raise ValueError(f"the objective tapm and the storyteller {_TAPM} need each other")
-        if set(SEQUENCE_STORES) <= set(self.stores):
-            raise ValueError("the stores oracle and cast number the characters differently")
+        if len(ids := [store for store in SEQUENCE_STORES if store in self.stores]) > 1:
+            raise ValueError(f"the stores {ids[0]} and {ids[1]} number the characters differently")
         return self
 
     @property
@@ -76,7 +78,7 @@ class Run(Settings):
     def reads_tracks(self, decode: "DecodeSettings") -> bool:
         """Whether it is given the tracks. Guidance needs them, but an oracle has its labels."""
         is_guided = decode.cast_bias > 0 and self.slots is None and not self.predictions
-        return self.slots == "cast" or is_guided
+        return self.slots in CAST_STORES or is_guided
 
 
 class Recipe(Settings):
@@ -106,10 +108,12 @@ class Schedule(Settings):
     batch_size: int = Field(default=6, ge=1)
     learning_rate: float = Field(default=5e-5, gt=0)
     weight_decay: float = Field(default=0.01, ge=0)
+    decay_biases: bool = True  # whether the weight decay applies to them
     warmup_steps: int = Field(default=4000, ge=0)
     decay: Literal["linear", "none"] = "linear"
-    clip_norm: float = Field(default=1, gt=0)
+    clip_norm: float | None = Field(default=1, gt=0)
     validate_every: float = Field(default=1, gt=0)  # epochs
+    keep_best: Literal["xent", "meteor"] = "xent"  # on validation; it picks the checkpoint
     patience: int | None = Field(default=None, ge=1)  # validations without a new best, then stop
 
 

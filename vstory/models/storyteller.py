@@ -149,7 +149,8 @@ class TokenStoryteller(Storyteller):
             raise SettingError(
                 "decode.cast_bias",
                 "this model knows no placeholder such as [male0] to guide.",
-                "Set it to 0, or use a run such as cast, which makes placeholders for real names.",
+                "Set it to 0, or use a run such as cast, which makes placeholders for real names. "
+                "GPT-2 needs gpt.placeholder_tokens: true.",
             )
         by_slot = self.recipe.run.slots is not None
         return [Guide.for_placeholders(cast, tokens, by_slot) for cast in pictures.casts]

@@ -2,7 +2,7 @@
 
 import logging
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import torch
@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 
 _GPU_WORKERS = 2
 
+Measure = Callable[[Phase], Losses]  # more figures for a validation, such as its METEOR
+
 
 class Trainer:
     def __init__(
@@ -37,11 +39,13 @@ class Trainer:
         seed: int,
         compute: ComputeSettings | None = None,
         checkpoints: Checkpoints | None = None,
+        measure: Measure | None = None,
     ) -> None:
         self._model, self._features, self._schedule, self._seed = model, features, schedule, seed
         self._compute, self._checkpoints = compute or ComputeSettings(), checkpoints
-        self._stepper = Stepper(model, schedule, hardware)
+        self._measure, self._stepper = measure, Stepper(model, schedule, hardware)
         self._accelerator = self._stepper.accelerator
+        self._by_meteor = schedule.keep_best == "meteor"  # which `measure` must then give
 
     def fit(self, training: list[Example], validation: list[Example]) -> History:
         """Train, and leave the model with the last phase's best weights."""
@@ -57,8 +61,9 @@ class Trainer:
             start += steps
         self._model.load_state_dict(history.best_weights)
         self._model.eval()
-        loss = _best_loss(history)
-        log.info("Kept step %d, with a validation loss of %.3f.", history.best_step, loss)
+        best = self._best_loss(history)
+        kept = f"METEOR of {-best:.2f}" if self._by_meteor else f"loss of {best:.3f}"
+        log.info("Kept step %d, with a validation %s.", history.best_step, kept)
         return history
 
     def _require_one_start(self, step: int) -> None:
@@ -111,7 +116,7 @@ class Trainer:
             if saves and self._checkpoints:
                 self._checkpoints.save(self._model, self._stepper, history)
             if validates and self._has_stalled(history):
-                log.info("Stopping early: the validation loss no longer falls.")
+                log.info("Stopping early: validation no longer improves.")
                 return
 
     def _has_stalled(self, history: History) -> bool:
@@ -141,14 +146,27 @@ class Trainer:
         ]
         names = dict.fromkeys(name for each, _ in found for name in each)
         losses = {n: float(sum(each.get(n, 0) * part for each, part in found)) for n in names}
+        for name, value in self._measure(phase).items() if self._measure else ():
+            # Each process measures alone, and all must agree on the best step.
+            own = torch.tensor(value, device=self._accelerator.device)
+            losses[name] = float(self._accelerator.reduce(own, "mean"))
         since = history.points[-1].step if history.points else 0
         point = Point(len(history.steps), phase.name, means(history.steps[since:]), losses)
         self._report(point)
         history.points.append(point)
-        if keeps_best and _deciding_loss(point) < _best_loss(history):
+        if keeps_best and self._deciding_loss(point) < self._best_loss(history):
             history.best_step = point.step
             weights = self._model.state_dict()
             history.best_weights = {k: v.to("cpu", copy=True) for k, v in weights.items()}
+
+    def _deciding_loss(self, point: Point) -> float:
+        if self._by_meteor:
+            return -point.val["meteor"]
+        return point.val.get("xent", point.val["loss"])
+
+    def _best_loss(self, history: History) -> float:
+        kept = (point for point in history.points if point.step == history.best_step)
+        return next(map(self._deciding_loss, kept), math.inf)
 
     def _report(self, point: Point) -> None:
         if not all(map(math.isfinite, [*point.train.values(), *point.val.values()])):
@@ -174,12 +192,3 @@ def rate_factor(schedule: Schedule, steps: int, step: int) -> float:
 
 def _numbers(losses: dict[str, Tensor]) -> Losses:
     return {name: float(loss) for name, loss in losses.items()}
-
-
-def _deciding_loss(point: Point) -> float:
-    return point.val.get("xent", point.val["loss"])
-
-
-def _best_loss(history: History) -> float:
-    kept = (point for point in history.points if point.step == history.best_step)
-    return next(map(_deciding_loss, kept), math.inf)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from contextlib import nullcontext
+from typing import Any
 
 import torch
 from accelerate import Accelerator
@@ -16,6 +17,14 @@ from vstory.runtime.hardware import Hardware
 from vstory.training.feed import Share
 
 
+def _parameter_groups(model: Storyteller, schedule: Schedule) -> list[dict[str, Any]]:
+    by_decay = defaultdict(list)
+    for name, parameter in model.named_parameters():
+        decays = schedule.decay_biases or not name.rpartition(".")[2].startswith("bias")
+        by_decay[schedule.weight_decay * decays].append(parameter)
+    return [{"params": own, "weight_decay": decay} for decay, own in by_decay.items()]
+
+
 class Stepper:
     def __init__(self, model: Storyteller, schedule: Schedule, hardware: Hardware) -> None:
         self.accelerator = Accelerator(
@@ -28,15 +37,19 @@ class Stepper:
         self._prepared = self.accelerator.prepare(model)
         # One for all phases: in fp16, accelerate unscales the gradients once per optimiser.
         self.optimiser = self.accelerator.prepare(
-            torch.optim.AdamW(model.parameters(), weight_decay=schedule.weight_decay, fused=True)
+            torch.optim.AdamW(_parameter_groups(model, schedule), fused=True)
         )
 
     def train(self, share: Share, phase: Phase, rate: float) -> dict[str, Tensor]:
         """The losses stay on their device, so that the next step need not wait for them."""
         self._model.train()
+        for name in () if phase.frozen_dropout else phase.frozen:
+            self._model.get_submodule(name).eval()
         losses = self._losses(share, phase, learn=True)
-        self.optimiser.param_groups[0]["lr"] = rate
-        self.accelerator.clip_grad_norm_(self._model.parameters(), self._clip_norm)
+        for group in self.optimiser.param_groups:
+            group["lr"] = rate
+        if self._clip_norm:
+            self.accelerator.clip_grad_norm_(self._model.parameters(), self._clip_norm)
         self.optimiser.step()
         self.optimiser.zero_grad()
         return losses

@@ -8,8 +8,7 @@ from PIL import Image
 from vstory.corpus.sample.canvas import HEIGHT, WIDTH, Canvas
 from vstory.corpus.sample.figures import Figure, Painted, paint_figure
 from vstory.corpus.sample.scenery import PLACES, PROPS
-
-_CHANCE_TO_STAY = 0.3
+from vstory.corpus.settings import SampleSettings
 
 
 @dataclass(frozen=True)
@@ -19,16 +18,16 @@ class Shot:
     shown: tuple[int, ...]  # places in the cast; the longest on screen comes first
 
 
-def draw_shots(count: int, cast_size: int, rng: np.random.Generator) -> list[Shot]:
+def draw_shots(settings: SampleSettings, rng: np.random.Generator) -> list[Shot]:
     """One person enters or leaves at a time, so the true order is smoother than a shuffle."""
-    shown: tuple[int, ...] = (int(rng.integers(cast_size)),)
+    shown: tuple[int, ...] = (int(rng.integers(settings.cast)),)
     shots = []
-    for _ in range(count):
-        if rng.random() >= _CHANCE_TO_STAY:
+    for _ in range(settings.frames_per_film):
+        if rng.random() >= settings.chance_to_stay:
             if len(shown) == 1:
-                shown += (int(rng.choice([i for i in range(cast_size) if i not in shown])),)
+                shown += (int(rng.choice([i for i in range(settings.cast) if i not in shown])),)
             else:
-                shown = (shown[1] if rng.random() < 0.75 else shown[0],)
+                shown = (shown[1] if rng.random() < 1 - settings.newcomer_leaves else shown[0],)
         shots.append(Shot(str(rng.choice(list(PLACES))), str(rng.choice(list(PROPS))), shown))
     return shots
 

@@ -43,7 +43,7 @@ def _write_film(
 ) -> list[dict[str, str]]:
     """Write one film's frames, add its labels, and return its rows."""
     cast = draw_cast(settings.cast, rng)
-    shots = draw_shots(settings.frames_per_film, settings.cast, rng)
+    shots = draw_shots(settings, rng)
     links = [f"images/{film}/shot_{number}.jpg" for number in range(len(shots))]
     (folder / links[0]).parent.mkdir(parents=True)
     people = []

@@ -1,5 +1,8 @@
 """The Visual Coherence Loss."""
 
+from collections.abc import Iterable
+from statistics import fmean
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -7,6 +10,7 @@ from torch.nn.functional import normalize
 
 from vstory.core.batching import cut
 from vstory.models.batches import Batch
+from vstory.models.gpt.ranking import perfect_identities, ranking_accuracy, shuffled_order
 from vstory.models.gpt.settings import VclSettings
 from vstory.models.losses import Loss, Phase, States, with_first_phase
 
@@ -19,6 +23,7 @@ class CoherenceLoss(Loss):
     def __init__(self, settings: VclSettings, width: int) -> None:
         super().__init__(settings, width)
         self.weight = settings.alpha
+        self.person_boxes, self.person_states = settings.boxes, settings.states
 
     def forward(self, batch: Batch, states: States) -> Tensor:
         assert states.persons is not None
@@ -34,18 +39,32 @@ class CoherenceLoss(Loss):
 
     def phases(self) -> list[Phase]:
         settings = self.settings
-        return with_first_phase(self.name, settings.pretrain_share, settings.pretrain_extra)
+        return with_first_phase(
+            self.name, settings.pretrain_share, settings.pretrain_extra, settings.frozen_dropout
+        )
 
     def reads_persons(self, counts: list[int]) -> bool:
         return len(counts) >= 3 and any(counts)
 
     def count(self, batch: Batch) -> int:
         boxes = batch.pictures.features["obj"]
-        counts = [sum(image) for image in cut(list(boxes.is_person), boxes.counts)]
+        persons = [sum(image) for image in cut(list(boxes.is_person), boxes.counts)]
+        counts = list(boxes.counts) if self.person_boxes == "all" else persons
         return sum(map(self.reads_persons, cut(counts, batch.pictures.lengths)))
 
     def similarities(self, persons: list[Tensor]) -> Tensor:
         return recurrence(persons, self.settings)
+
+    def measure(
+        self, similarities: Iterable[Tensor], labels: Iterable[list[set[str]]]
+    ) -> dict[str, float]:
+        """The ranking accuracy, and what it would be if E knew who is who."""
+        perfect = (self.similarities(perfect_identities(shown)) for shown in labels if any(shown))
+        accuracies = {
+            name: [ranking_accuracy(shown) for shown in matrices if len(shown) >= 3]
+            for name, matrices in (("ranking", similarities), ("ranking_perfect", perfect))
+        }
+        return {name: fmean(own) for name, own in accuracies.items() if own}
 
 
 def recurrence(persons: list[Tensor], settings: VclSettings) -> Tensor:
@@ -54,6 +73,8 @@ def recurrence(persons: list[Tensor], settings: VclSettings) -> Tensor:
     `persons` holds E for each image, [persons in it, width]. An image with nobody gives zeros.
     """
     instances = torch.cat(persons).float()
+    if settings.centre:
+        instances = instances - instances.mean(0)
     if settings.similarity == "cosine":
         instances = normalize(instances, dim=1)
     with torch.autocast(instances.device.type, enabled=False):  # bf16 can't tell 0.99 from 0.995
@@ -75,13 +96,3 @@ def roughness(shown: Tensor) -> Tensor:
 def coherence_loss(shown: Tensor, order: list[int], margin: float) -> Tensor:
     """max(0, margin + C(ordered) - C(shuffled)). The paper prints the opposite sign."""
     return (margin + roughness(shown) - roughness(shown[order])).clamp(min=0)
-
-
-def shuffled_order(images: int, rng: np.random.Generator) -> list[int]:
-    """Neither the identity nor the reversal, whose C is that of the true order."""
-    if images < 3:
-        raise ValueError("fewer than three images have no other order")
-    identity = list(range(images))
-    while (order := rng.permutation(images).tolist()) in (identity, identity[::-1]):
-        pass
-    return order

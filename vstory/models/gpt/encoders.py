@@ -11,7 +11,8 @@ from torch import Tensor, nn
 from vstory.core.batching import cut
 from vstory.models.batches import Pictures
 from vstory.models.data import Example, Features
-from vstory.models.settings import CHARACTER_STORES, is_pooled
+from vstory.models.gpt.settings import GptSettings
+from vstory.models.settings import CAST_STORES, CHARACTER_STORES, is_pooled
 from vstory.models.standardise import Standardise
 
 LOCAL_STORES = ("oracle", "obj")  # in the order that they take within an image
@@ -32,12 +33,14 @@ class Encoded:
 
 
 class FeatureEncoder(nn.Module):
-    def __init__(self, width: int, hidden: int, dropout: float) -> None:
+    def __init__(self, width: int, hidden: int, settings: GptSettings) -> None:
         super().__init__()
         self.standardise = Standardise(width)
-        self.layers = nn.Sequential(
-            nn.Linear(width, hidden), nn.GELU(), nn.Dropout(dropout), nn.Linear(hidden, hidden)
-        )
+        first, dropout = nn.Linear(width, hidden), nn.Dropout(settings.encoder_dropout)
+        if settings.encoder == "linear":
+            self.layers = nn.Sequential(first, nn.LeakyReLU(), dropout)
+        else:
+            self.layers = nn.Sequential(first, nn.GELU(), dropout, nn.Linear(hidden, hidden))
 
     def forward(self, values: Tensor) -> Tensor:
         return self.layers(self.standardise(values))
@@ -46,8 +49,8 @@ class FeatureEncoder(nn.Module):
 class Encoders(nn.ModuleDict):
     """One encoder per store."""
 
-    def __init__(self, widths: dict[str, int], hidden: int, dropout: float) -> None:
-        super().__init__({s: FeatureEncoder(width, hidden, dropout) for s, width in widths.items()})
+    def __init__(self, widths: dict[str, int], hidden: int, settings: GptSettings) -> None:
+        super().__init__({s: FeatureEncoder(n, hidden, settings) for s, n in widths.items()})
 
     def fit(self, features: Features, training: list[Example]) -> None:
         for store, encoder in self.items():
@@ -66,12 +69,12 @@ class Encoders(nn.ModuleDict):
             # A person who lacks the feature, such as a face, has no row, and gets nothing added.
             owners = torch.tensor(_owners(pictures, store), dtype=torch.long, device=images.device)
             encoded["obj"] = encoded["obj"].index_add(0, owners, encoded[store])
-        if "cast" in self:
+        for store in (store for store in CAST_STORES if store in self):
             # The image opens its passage, and there the slots are at hand without a search.
-            counts = pictures.features["cast"].counts
+            counts = pictures.features[store].counts
             homes = [image for image, count in enumerate(counts) for _ in range(count)]
             index = torch.tensor(homes, dtype=torch.long, device=images.device)
-            images = images.index_add(0, index, encoded["cast"])
+            images = images.index_add(0, index, encoded[store])
         local = [store for store in LOCAL_STORES if store in self]
         by_image: list[list[int]] = [[] for _ in images]
         is_person: list[bool] = []

@@ -3,6 +3,7 @@
 import logging
 from dataclasses import replace
 from functools import partial
+from itertools import accumulate
 from typing import Any, Self
 
 import numpy as np
@@ -55,7 +56,7 @@ class GptStoryteller(TokenStoryteller):
         )
         self.window: int = config.n_positions
         self.decoder = GPT2Model(config)
-        self.encoders = Encoders(assets["widths"], config.n_embd, self.settings.encoder_dropout)
+        self.encoders = Encoders(assets["widths"], config.n_embd, self.settings)
         self._sampled: SampledSoftmax | None = None
         if self.settings.image_on_tokens:
             pooled = sum(width for store, width in assets["widths"].items() if is_pooled(store))
@@ -93,6 +94,7 @@ class GptStoryteller(TokenStoryteller):
             pretrained.wte.weight.detach(),
             passages,
             cut=settings.vocabulary == "corpus",
+            placeholders=settings.placeholder_tokens,
         )
         widths = {s: features.stores[s].width for s in stores_read(features.stores)}
         architecture = {key: getattr(pretrained.config, key) for key in _ARCHITECTURE}
@@ -124,17 +126,17 @@ class GptStoryteller(TokenStoryteller):
         pool, rows, targets = (
             self._story_rows(batch, encoded) if with_text else (encoded.local[:0], [], [])
         )
-        # Each image's persons are read alone and unmarked, or position would tell their order.
-        # They share the stories' pass, since a second one would cast every weight again.
+        by_sequence = cut(self._persons(batch.pictures, encoded), batch.pictures.lengths)
         casts = {
             place: images
-            for place, images in enumerate(cut(_persons(encoded), batch.pictures.lengths))
+            for place, images in enumerate(by_sequence)
             if self.added_loss and self.added_loss.reads_persons(list(map(len, images)))
         }
-        persons = [[len(pool) + row for row in image] for cast in casts.values() for image in cast]
+        # The persons share the stories' pass, since a second one would cast every weight again.
+        persons = [image for cast in casts.values() for image in cast]
+        pool, rows, places = self._add_persons(batch.pictures, encoded, persons, pool, rows)
         scored = [place for place, target in enumerate(targets) if target != layout.NO_TARGET]
-        wanted = [*scored, *range(len(targets), len(targets) + sum(map(len, persons)))]
-        hidden = self.read(torch.cat([pool, encoded.local]), rows + persons, wanted)
+        hidden = self.read(pool, rows, scored + places)
         right = padded([[targets[place] for place in scored]], 0, hidden.device)[0]
         ends = (right == END).long()
         tokens = hidden[: len(scored)]
@@ -156,11 +158,10 @@ class GptStoryteller(TokenStoryteller):
 
     def similarities(self, pictures: Pictures) -> Tensor | None:
         encoded = self.encode(pictures)
-        if self.added_loss is None or not any(encoded.is_person):
+        if self.added_loss is None or not any(persons := self._persons(pictures, encoded)):
             return None
-        persons = _persons(encoded)
-        states = self.read(encoded.local, persons).split(list(map(len, persons)))
-        return self.added_loss.similarities(list(states))
+        states = self.read(*self._add_persons(pictures, encoded, persons, encoded.local[:0], []))
+        return self.added_loss.similarities(list(states.split(list(map(len, persons)))))
 
     def writer(self, pictures: Pictures) -> GptWriter:
         rows = self._prefixes(pictures)
@@ -177,6 +178,7 @@ class GptStoryteller(TokenStoryteller):
         return self.vocabulary.people()
 
     def _logits(self, states: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+        states = dropout(states, self.settings.output_dropout, self.training)
         if self.training and self._sampled:
             return self._sampled(states, self.decoder.wte.weight, targets)
         return (states @ self.decoder.wte.weight.T).float(), targets
@@ -184,9 +186,54 @@ class GptStoryteller(TokenStoryteller):
     def _prefixes(self, pictures: Pictures) -> list[layout.Prefix]:
         alone = (1,) * sum(pictures.lengths)
         lengths = pictures.lengths if self.settings.context == "story" else alone
+        return layout.prefixes(lengths, self._local_counts(pictures), self.window)
+
+    def _local_counts(self, pictures: Pictures) -> tuple[int, ...]:
+        """What `encode` will give as its `counts`."""
         counts = [pictures.features[s].counts for s in LOCAL_STORES if s in self.encoders]
-        local = tuple(sum(each[image] for each in counts) for image in range(len(alone)))
-        return layout.prefixes(lengths, local, self.window)
+        return tuple(sum(each[image] for each in counts) for image in range(sum(pictures.lengths)))
+
+    def _persons(self, pictures: Pictures, encoded: Encoded) -> list[list[int]]:
+        """The boxes of each image that the added loss compares, as rows of the local features."""
+        loss, kept = self.added_loss, set(range(len(encoded.local)))
+        if not loss or loss.person_boxes == "persons":
+            kept = {row for row in kept if encoded.is_person[row]}
+        if loss and loss.person_states == "story":  # the window may not hold every box
+            first = len(encoded.images)
+            kept &= {place - first for row in self._prefixes(pictures) for place in row.positions}
+        by_image = cut(list(range(len(encoded.local))), encoded.counts)
+        return [[row for row in rows if row in kept] for rows in by_image]
+
+    def _add_persons(
+        self,
+        pictures: Pictures,
+        encoded: Encoded,
+        persons: list[list[int]],
+        pool: Tensor,
+        rows: list[list[int]],
+    ) -> tuple[Tensor, list[list[int]], list[int]]:
+        """The stories' pool and rows with what the persons need, and each person's place."""
+        how = self.added_loss.person_states if self.added_loss else "alone"
+        if how == "story":
+            if not rows:
+                prefixes = self._prefixes(pictures)
+                pool = self._pool(encoded, self._marks(pictures, prefixes))
+                rows = [prefix.positions for prefix in prefixes]
+            homes: dict[int, int] = {}
+            for place, position in enumerate(position for row in rows for position in row):
+                homes.setdefault(position - len(encoded.images), place)
+            return pool, rows, [homes[row] for image in persons for row in image]
+        # Each image's persons are read alone and unmarked, so that position can't tell their order.
+        start = [self.decoder.wte.weight[END][None]] if how == "prefixed" else []
+        lead, first = [len(pool) + len(encoded.local)] * len(start), len(pool)
+        own = [[*lead, *(first + row for row in image)] for image in persons if image]
+        begins = accumulate(map(len, own), initial=sum(map(len, rows)))
+        places = [
+            begin + n
+            for begin, row in zip(begins, own, strict=False)
+            for n in range(len(lead), len(row))
+        ]
+        return torch.cat([pool, encoded.local, *start]), rows + own, places
 
     def _marks(self, pictures: Pictures, rows: list[layout.Prefix]) -> Tensor:
         """[images, width], added to an image's features and passage so that they belong together.
@@ -245,9 +292,3 @@ class GptStoryteller(TokenStoryteller):
                 "With gpt.context: sliding, only a passage longer than the window is cut.",
                 too_long,
             )
-
-
-def _persons(encoded: Encoded) -> list[list[int]]:
-    """Each image's persons, as rows of the local features."""
-    by_image = cut(list(range(len(encoded.local))), encoded.counts)
-    return [[row for row in rows if encoded.is_person[row]] for rows in by_image]

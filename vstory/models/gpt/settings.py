@@ -16,8 +16,11 @@ class GptSettings(Settings):
     context: Literal["story", "image", "sliding"] = "story"
     context_dropout: float = Field(default=0, ge=0, le=1)  # in training, with a sliding context
     image_on_tokens: bool = False  # add each image's feature to the tokens of its passage
+    placeholder_tokens: bool = True  # each placeholder is one new token
+    encoder: Literal["mlp", "linear"] = "mlp"
     encoder_dropout: float = Field(default=0.5, ge=0, lt=1)
     decoder_dropout: float = Field(default=0.1, ge=0, lt=1)
+    output_dropout: float = Field(default=0, ge=0, lt=1)  # before the logits
     train: Schedule = Schedule()
 
 
@@ -26,10 +29,15 @@ class VclSettings(Settings):
     margin: float = Field(default=1, gt=0)
     similarity: Literal["cosine", "dot"] = "cosine"
     pool: Literal["mean", "max"] = "mean"
+    boxes: Literal["persons", "all"] = "persons"
+    states: Literal["alone", "prefixed", "story"] = "alone"  # how GPT-2 reads those boxes
+    centre: bool = False  # take the sequence's mean from the states
+    frozen_dropout: bool = True  # GPT-2 keeps its dropout in the first phase
     pretrain_share: float = Field(default=0.3, ge=0, lt=1)
     pretrain_extra: bool = False  # the first phase comes on top of the epochs, not out of them
 
 
 class TapmSettings(Settings):
+    context_tokens: bool = False  # five for each feature, instead of a layer over the neighbours
     margin: float = Field(default=1, gt=0)
     pretrain_share: float = Field(default=0.3, ge=0, lt=1)

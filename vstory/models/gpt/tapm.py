@@ -10,7 +10,7 @@ from torch.nn.functional import embedding, normalize
 
 from vstory.core.batching import cut
 from vstory.models.batches import Batch, Pictures
-from vstory.models.gpt.encoders import Encoded
+from vstory.models.gpt.encoders import LOCAL_STORES, Encoded
 from vstory.models.gpt.model import GptStoryteller
 from vstory.models.gpt.settings import TapmSettings
 from vstory.models.losses import STORY, Phase, with_first_phase
@@ -20,6 +20,7 @@ from vstory.models.storyteller import Term
 
 _ADAPTATION = "adaptation"
 _OFFSETS = (-1, 0, 1)  # past, present and future
+_AROUND = (-2, -1, 1, 2)  # the images that give a context token each
 
 
 def neighbours(lengths: tuple[int, ...], offset: int) -> list[int]:
@@ -43,14 +44,38 @@ def ranking_loss(images: Tensor, passages: Tensor, wanted: list[int], margin: fl
     return hinges.scatter(1, right[:, None], 0).sum() / max(1, len(kept) * (len(passages) - 1))
 
 
+class ContextTokens(nn.Module):
+    """Five tokens for each image: its story's mean, and the two images on either side."""
+
+    COUNT = 1 + len(_AROUND)
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.projections = nn.ModuleList(nn.Linear(width, width) for _ in range(self.COUNT))
+
+    def forward(self, own: Tensor, lengths: tuple[int, ...]) -> Tensor:
+        """From [images, width] to [images, 5, width], with zeros beyond the story's ends."""
+        whole, *around = (project(own) for project in self.projections)
+        tokens = [torch.cat([s.mean(0).expand_as(s) for s in whole.split(list(lengths))])]
+        for offset, values in zip(_AROUND, around, strict=True):
+            or_none = torch.cat([values, torch.zeros_like(values[:1])])
+            places = padded([neighbours(lengths, offset)], 0, own.device)[0]
+            tokens.append(embedding(places % len(or_none), or_none))
+        return torch.stack(tokens, 1)
+
+
 class Tapm(GptStoryteller):
     def __init__(self, recipe: Recipe, assets: dict[str, Any]) -> None:
         super().__init__(recipe, assets)
         self.tapm = recipe.settings(TapmSettings, recipe.objective)
         width = self.decoder.config.n_embd
-        self.context = nn.Sequential(
-            nn.Linear(3 * width, width), nn.GELU(), nn.Linear(width, width)
-        )
+        if self.tapm.context_tokens:
+            has_local = any(store in self.encoders for store in LOCAL_STORES)
+            self.contexts = nn.ModuleList(ContextTokens(width) for _ in range(1 + has_local))
+        else:
+            self.context = nn.Sequential(
+                nn.Linear(3 * width, width), nn.GELU(), nn.Linear(width, width)
+            )
         self.projections = nn.ModuleList(nn.Linear(width, width) for _ in _OFFSETS)
 
     def phases(self) -> list[Phase]:
@@ -81,6 +106,8 @@ class Tapm(GptStoryteller):
 
     def encode(self, pictures: Pictures) -> Encoded:
         encoded = super().encode(pictures)
+        if self.tapm.context_tokens:
+            return self._with_context_tokens(pictures, encoded)
         own = encoded.images
         or_none = torch.cat([own, torch.zeros_like(own[:1])])
         around = padded(
@@ -90,6 +117,24 @@ class Tapm(GptStoryteller):
             encoded,
             images=own + self.context(embedding(around.T % len(or_none), or_none).flatten(1)),
         )
+
+    def _with_context_tokens(self, pictures: Pictures, encoded: Encoded) -> Encoded:
+        """They stand before the image's local features: the global feature's, then the boxes'."""
+        local = encoded.local.split(list(encoded.counts))
+        means = torch.stack([rows.sum(0) / max(1, len(rows)) for rows in local])
+        features = zip(self.contexts, (encoded.images, means), strict=False)
+        tokens = torch.cat([context(own, pictures.lengths) for context, own in features], 1)
+        persons = cut(list(encoded.is_person), encoded.counts)
+        return Encoded(
+            encoded.images,
+            torch.cat([rows for image in zip(tokens, local, strict=True) for rows in image]),
+            self._local_counts(pictures),
+            tuple(each for image in persons for each in [False] * tokens.shape[1] + image),
+        )
+
+    def _local_counts(self, pictures: Pictures) -> tuple[int, ...]:
+        added = ContextTokens.COUNT * len(self.contexts) if self.tapm.context_tokens else 0
+        return tuple(count + added for count in super()._local_counts(pictures))
 
     def _image_vectors(self, encoded: Encoded) -> Tensor:
         pool = torch.cat([encoded.images, encoded.local])

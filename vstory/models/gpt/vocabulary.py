@@ -22,11 +22,18 @@ class GptVocabulary:
 
     @classmethod
     def build(
-        cls, pretrained: Tokenizer, end: int, table: Tensor, passages: list[str], cut: bool
+        cls,
+        pretrained: Tokenizer,
+        end: int,
+        table: Tensor,
+        passages: list[str],
+        cut: bool,
+        placeholders: bool = True,
     ) -> tuple["GptVocabulary", Tensor]:
         """The vocabulary and its rows of the pretrained `table` [tokens, width]."""
         spaced = re.compile(f" ?{PLACEHOLDER.pattern}")  # after a quote, it has no space
-        found = sorted({name for text in passages for name in spaced.findall(f" {text}")})
+        texts = passages if placeholders else []
+        found = sorted({name for text in texts for name in spaced.findall(f" {text}")})
         tokenizer = Tokenizer.from_str(pretrained.to_str())
         tokenizer.add_tokens(found)
         # A placeholder starts between its word and its number, so that it resembles its kin.
