@@ -13,6 +13,7 @@ from vstory.models.batches import Batch
 from vstory.models.gpt.ranking import perfect_identities, ranking_accuracy, shuffled_order
 from vstory.models.gpt.settings import VclSettings
 from vstory.models.losses import Loss, Phase, States, with_first_phase
+from vstory.models.padding import indices
 
 
 class CoherenceLoss(Loss):
@@ -95,4 +96,4 @@ def roughness(shown: Tensor) -> Tensor:
 
 def coherence_loss(shown: Tensor, order: list[int], margin: float) -> Tensor:
     """max(0, margin + C(ordered) - C(shuffled)). The paper prints the opposite sign."""
-    return (margin + roughness(shown) - roughness(shown[order])).clamp(min=0)
+    return (margin + roughness(shown) - roughness(shown[indices(order, shown.device)])).clamp(min=0)
