@@ -8,6 +8,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 .PHONY: run test test-fast lint bench install
 
 run: install
+	$(if $(PRESET),$(VENV)/bin/vstory use $(PRESET))
 	$(VENV)/bin/dvc repro
 	@echo
 	@cat results/table.txt

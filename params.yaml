@@ -110,17 +110,22 @@ gpt:
   context: story              # story, image: a passage sees only its own, or sliding: any length
   context_dropout: 0.0        # with sliding: the chance that a passage trains without earlier ones
   image_on_tokens: false      # add each image's feature to the tokens of its passage
+  placeholder_tokens: true    # each placeholder, such as [male0], is one new token
+  encoder: mlp                # of each feature: mlp, or linear with a leaky ReLU
   encoder_dropout: 0.1
   decoder_dropout: 0.0
+  output_dropout: 0.0         # on GPT-2's output, before the logits
   train:
     epochs: 1.0
     batch_size: 4
     learning_rate: 0.0003
     weight_decay: 0.01
+    decay_biases: true        # whether the weight decay applies to them
     warmup_steps: 20
     decay: linear             # linear or none
-    clip_norm: 1.0
+    clip_norm: 1.0            # null clips nothing
     validate_every: 0.34      # epochs
+    keep_best: xent           # xent or meteor, on validation: it picks the checkpoint
     patience: null            # stop after this many validations with no new best
 lstm:
   hidden: 192
@@ -133,10 +138,12 @@ lstm:
     batch_size: 8
     learning_rate: 0.003
     weight_decay: 0.0
+    decay_biases: true
     warmup_steps: 0
     decay: linear
     clip_norm: 1.0
     validate_every: 0.5
+    keep_best: xent
     patience: null
 vlm:
   model: Qwen/Qwen3-VL-2B-Instruct # it is not trained
@@ -154,9 +161,14 @@ vcl:
   margin: 1.0
   similarity: cosine          # cosine or dot
   pool: mean                  # mean or max
+  boxes: persons              # persons, or all of the detector's
+  states: alone               # how GPT-2 reads them: alone, prefixed by a token, or in the story
+  centre: false               # take the sequence's mean from their states
+  frozen_dropout: true        # GPT-2 keeps its dropout while it is frozen
   pretrain_share: 0.3         # of the epochs: the coherence loss alone, with GPT-2 frozen
   pretrain_extra: false       # true adds that phase to the epochs, so that vcl reads as much text
 tapm:
+  context_tokens: false       # true gives each feature five tokens of context, not a layer
   margin: 1.0
   pretrain_share: 0.3         # of the epochs: adaptation alone, with GPT-2 frozen
 

@@ -13,8 +13,9 @@ def use(
     preset: Annotated[
         str | None,
         typer.Argument(
-            help="sample, sample-all, sample-long, vwp-small, vist-small, vwp-paper, vist-paper, "
-            "vist-full or folder. Without one, your settings stay."
+            help="sample, sample-all, sample-long, sample-vcl, sample-paper, vwp-small, "
+            "vist-small, vwp-paper, vist-paper, vist-full or folder. Without one, your settings "
+            "stay."
         ),
     ] = None,
     data: Annotated[Path | None, typer.Option(metavar="DIR", help="The data set's folder.")] = None,

@@ -54,6 +54,15 @@ sample-vcl:
   gpt: {<<: *gpt, train: {<<: *train, validate_every: 0.5}}
   vcl: {pretrain_extra: true}
 
+# The papers' model families, at their smallest.
+sample-paper:
+  <<: *small
+  analyses: {}
+  encoder: {model: microsoft/swin-tiny-patch4-window7-224, batch_size: 16}
+  cnn: {model: timm/vgg16.tv_in1k}
+  bert: {model: google-bert/bert-base-uncased}
+  gpt: {<<: *gpt, model: openai-community/gpt2, layers: null}
+
 # For real data on a CPU. The settings were chosen on the validation books.
 folder: &real
   seeds: [0]
@@ -104,8 +113,16 @@ vwp-paper:
     model: https://github.com/SwinTransformer/storage/releases/download/v1.0.2/cascade_mask_rcnn_swin_base_patch4_window7.pth
     min_score: 0.05
   encoder: {batch_size: 32}
-  gpt: {context: image}
-  vcl: {pool: max}
+  # As the authors' code has it. docs/reproducing.md lists what still differs.
+  gpt:
+    context: image
+    placeholder_tokens: false
+    encoder: linear
+    encoder_dropout: 0.0
+    output_dropout: 0.5
+    train: {decay_biases: false, clip_norm: null, keep_best: meteor}
+  vcl: {pool: max, boxes: all, states: story}
+  tapm: {context_tokens: true}
   score: {group: source}
 
 vist-paper: &vist

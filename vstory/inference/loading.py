@@ -16,7 +16,7 @@ from vstory.inference.image_sequence import ROOT, ImageSequence
 from vstory.inference.preprocessing import preprocessing
 from vstory.models.bundle import ASSETS, MANIFEST, Bundle, require_features
 from vstory.models.generation import features_for_writing, finish, write_stories
-from vstory.models.settings import TEXT_STORES, DecodeSettings
+from vstory.models.settings import LABEL_STORES, TEXT_STORES, DecodeSettings
 from vstory.models.vlm.model import VlmStoryteller
 from vstory.models.vlm.settings import VlmSettings, check_vlm
 from vstory.text.reading_form import for_a_reader, with_names
@@ -83,7 +83,7 @@ def by_bundle(bundle: Bundle, request: Request) -> Texts:
     needs_tracks = bool(run.slots or decode.cast_bias or sequence.characters)
     is_given = params.read("detect", DetectSettings).backend == "given"
     needs_boxes = is_given and (needs_tracks or "obj" in run.stores)
-    if sequence.appearances is None and (run.slots == "oracle" or needs_boxes):
+    if sequence.appearances is None and (run.slots in LABEL_STORES or needs_boxes):
         raise InputError(
             f"{folder}: was trained on labels, which new pictures don't have.",
             "Make them with `vstory cast --output FILE`, and pass --appearances FILE.",

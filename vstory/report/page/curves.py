@@ -33,7 +33,12 @@ _STYLE = {
     **dict.fromkeys(("xtick.color", "ytick.color"), _INK),
 }
 _NO_METADATA = dict.fromkeys(("Creator", "Date", "Format", "Type"))
-_TITLES = {"xent": "cross-entropy"}
+_TITLES = {
+    "xent": "cross-entropy",
+    "meteor": "METEOR",
+    "ranking": "ranking accuracy",
+    "ranking_perfect": "ranking accuracy with perfect identities",
+}
 
 
 @dataclass(frozen=True)
@@ -64,13 +69,20 @@ def read_curves(run: str, seed: int, steps: Path, validations: Path) -> list[Cur
     parts = [name.removeprefix("val_") for name in rows[0] if name.startswith("val_")]
     parts = sorted(set(parts) - {"loss"}, key=lambda part: (part != "xent", part)) or ["loss"]
     last_phase = [row for row in rows if row["phase"] == rows[-1]["phase"]]
-    kept = min(last_phase, key=lambda row: float(row.get("val_xent") or row["val_loss"]))
+    kept = min(last_phase, key=_deciding_loss)
     ends = int(kept["step"]), int(rows[-1]["step"])
     return [
         Curve(run, seed, _TITLES.get(part, part), _column(close_rows, f"train_{part}"), val, *ends)
         for part in parts
         if (val := _column(rows, f"val_{part}"))
     ]
+
+
+def _deciding_loss(row: dict[str, str]) -> float:
+    """Validation has a METEOR only where that picks the checkpoint."""
+    if meteor := row.get("val_meteor"):
+        return -float(meteor)
+    return float(row.get("val_xent") or row["val_loss"])
 
 
 def _read(path: Path) -> Rows:
