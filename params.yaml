@@ -164,7 +164,6 @@ vcl:
   boxes: persons              # persons, or all of the detector's
   states: alone               # how GPT-2 reads them: alone, prefixed by a token, or in the story
   centre: false               # take the sequence's mean from their states
-  frozen_dropout: true        # GPT-2 keeps its dropout while it is frozen
   pretrain_share: 0.3         # of the epochs: the coherence loss alone, with GPT-2 frozen
   pretrain_extra: false       # true adds that phase to the epochs, so that vcl reads as much text
 tapm:

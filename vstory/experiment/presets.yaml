@@ -48,11 +48,11 @@ sample-vcl:
   seeds: [0, 1, 2]
   runs: [seq2seq_obj, vcl, vcl_first_only, vcl_joint_only, cast, cast_oracle]
   analyses: {}
-  sample: {train_films: 128, val_films: 12, test_films: 24, sequences_per_film: 6,
+  sample: {train_films: 96, val_films: 12, test_films: 24, sequences_per_film: 6,
            cast: 4, chance_to_stay: 0.4, newcomer_leaves: 0.0}
   detect: {backend: given}
   gpt: {<<: *gpt, train: {<<: *train, validate_every: 0.5}}
-  vcl: {pretrain_extra: true}
+  vcl: {states: prefixed, centre: true, pretrain_extra: true}  # chosen on the validation films
 
 # The papers' model families, at their smallest.
 sample-paper:

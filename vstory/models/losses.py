@@ -17,17 +17,14 @@ class Phase:
     name: str
     share: float = 1  # of the epochs
     frozen: tuple[str, ...] = ()  # names of submodules
-    frozen_dropout: bool = True  # whether those keep their dropout
 
 
 STORY = Phase("story")
 
 
-def with_first_phase(
-    name: str, share: float, on_top: bool = False, dropout: bool = True
-) -> list[Phase]:
+def with_first_phase(name: str, share: float, on_top: bool = False) -> list[Phase]:
     """A phase with the decoder frozen, and then the stories."""
-    first = Phase(name, share, ("decoder",), dropout)
+    first = Phase(name, share, ("decoder",))
     return [first, Phase(STORY.name, 1 if on_top else 1 - share)] if share else [STORY]
 
 

@@ -43,8 +43,6 @@ class Stepper:
     def train(self, share: Share, phase: Phase, rate: float) -> dict[str, Tensor]:
         """The losses stay on their device, so that the next step need not wait for them."""
         self._model.train()
-        for name in () if phase.frozen_dropout else phase.frozen:
-            self._model.get_submodule(name).eval()
         losses = self._losses(share, phase, learn=True)
         for group in self.optimiser.param_groups:
             group["lr"] = rate

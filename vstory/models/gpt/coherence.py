@@ -40,9 +40,7 @@ class CoherenceLoss(Loss):
 
     def phases(self) -> list[Phase]:
         settings = self.settings
-        return with_first_phase(
-            self.name, settings.pretrain_share, settings.pretrain_extra, settings.frozen_dropout
-        )
+        return with_first_phase(self.name, settings.pretrain_share, settings.pretrain_extra)
 
     def reads_persons(self, counts: list[int]) -> bool:
         return len(counts) >= 3 and any(counts)

@@ -32,7 +32,6 @@ class VclSettings(Settings):
     boxes: Literal["persons", "all"] = "persons"
     states: Literal["alone", "prefixed", "story"] = "alone"  # how GPT-2 reads those boxes
     centre: bool = False  # take the sequence's mean from the states
-    frozen_dropout: bool = True  # GPT-2 keeps its dropout in the first phase
     pretrain_share: float = Field(default=0.3, ge=0, lt=1)
     pretrain_extra: bool = False  # the first phase comes on top of the epochs, not out of them
 
