@@ -5,7 +5,8 @@ import pytest
 import torch
 
 from tests.models.toy import STORIES, build
-from vstory.models.gpt.coherence import coherence_loss, recurrence, roughness, shuffled_order
+from vstory.models.gpt.coherence import CoherenceLoss, coherence_loss, recurrence, roughness
+from vstory.models.gpt.ranking import ranking_accuracy, shuffled_order
 from vstory.models.gpt.settings import VclSettings
 
 pytestmark = pytest.mark.usefixtures("seeded")
@@ -46,6 +47,32 @@ def test_the_loss_rewards_the_coherent_order():
     )
 
 
+def test_centring_takes_away_what_all_states_share():
+    persons = [person[None] + 30 for person in torch.eye(2)[[0, 0, 1, 1]]]
+    assert roughness(recurrence(persons, VclSettings())) < 0.01
+    assert roughness(recurrence(persons, VclSettings(centre=True))) == pytest.approx(4, abs=1e-3)
+
+
+@pytest.mark.parametrize(
+    ("pattern", "expected"),
+    # Of the 22 shuffles of A|A|B|B, 6 keep the pairs together, and tie.
+    [("A|AB|B", 1), ("A|B|A", 0), ("A|A|A", 0.5), ("A|A|B|B", 19 / 22)],
+)
+def test_ranking_accuracy_is_the_share_of_rougher_shuffles(pattern, expected):
+    assert ranking_accuracy(shown(pattern)) == pytest.approx(expected)
+
+
+def test_a_long_sequence_is_ranked_against_a_draw_of_its_shuffles():
+    assert ranking_accuracy(shown("A|A|A|A|AB|AB|B|B|B|B")) > 0.99
+
+
+def test_perfect_identities_are_measured_where_there_are_labels():
+    measure = CoherenceLoss(VclSettings(), 2).measure
+    labels = [[{"x"}, {"x", "y"}, {"y"}], [], [{"x"}, {"y"}]]
+    assert measure([shown("A|B|A")], labels) == {"ranking": 0, "ranking_perfect": 1}
+    assert measure([shown("A|AB|B"), shown("A|B")], [[], []]) == {"ranking": 1}
+
+
 def test_the_gradient_is_finite_when_nothing_changes():
     person = torch.ones(1, 4, requires_grad=True)
     coherence_loss(recurrence([person] * 3, VclSettings()), [1, 0, 2], 1).backward()
@@ -75,8 +102,9 @@ def test_the_loss_trains_the_local_encoder(stores):
     assert not any(parameter.grad.any() for parameter in model.encoders["global"].parameters())
 
 
-def test_the_loss_sees_persons_alone_and_no_position(stores):
-    model, features = build("vcl", stores, vcl={"margin": 5})
+@pytest.mark.parametrize("states", ["alone", "prefixed"])
+def test_the_loss_sees_persons_alone_and_no_position(stores, states):
+    model, features = build("vcl", stores, vcl={"margin": 5, "states": states})
     first, batch = model.phases()[0], features.batch(STORIES[:1])
     objects = batch.pictures.features["obj"]
     objects.values[torch.tensor(objects.is_person).logical_not()] = 9
@@ -84,6 +112,14 @@ def test_the_loss_sees_persons_alone_and_no_position(stores):
     assert model(features.batch(STORIES[:1]), first)["loss"] == with_odd_chairs != 5
     thrice = features.batch([type(STORIES[0])(("b", "b", "b"), STORIES[0].passages)])
     assert model(thrice, first)["loss"].item() == pytest.approx(5, abs=1e-4)
+
+
+def test_a_prefixed_person_is_read_after_the_end_token(stores):
+    model, features = build("vcl", stores, vcl={"states": "prefixed"})
+    batch = features.batch(STORIES[:1])
+    row = torch.stack([model.decoder.wte.weight[0], model.encode(batch.pictures).local[0]])
+    expected = model.decoder(inputs_embeds=row[None]).last_hidden_state[0, 1]
+    assert torch.allclose(model.states(batch).persons[0], expected, atol=1e-3)
 
 
 @pytest.mark.parametrize("images", [("a", "b"), ("d", "h", "j"), ("h", "i", "h")])

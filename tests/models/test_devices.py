@@ -109,9 +109,17 @@ def test_losses_and_decoding_stay_on_the_device(stores, fake, run):
             model(batch)
 
 
-@pytest.mark.parametrize("run", RUNS)
-def test_the_host_seldom_waits_for_the_device(stores, fake, run):
-    model, features = build(run, stores)
+@pytest.mark.parametrize(
+    ("run", "objective"),
+    [
+        *((run, {}) for run in RUNS),
+        ("vcl", {"states": "prefixed", "centre": True}),
+        ("vcl", {"states": "story", "boxes": "all"}),
+        ("tapm_obj", {"context_tokens": True}),
+    ],
+)
+def test_the_host_seldom_waits_for_the_device(stores, fake, run, objective):
+    model, features = build(run, stores, objective)
     batch = features.batch([STORIES[0], STORIES[2]])
     move(model, fake)
     with fake:

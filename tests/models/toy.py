@@ -15,7 +15,11 @@ from vstory.store.writer import write_store
 from vstory.text.bert import Bert
 from vstory.text.settings import BertSettings
 
-RUNS = {name: Run(**run) for name, run in built_in_runs().items() if run["family"] != "vlm"}
+RUNS = {
+    name: Run(**run)
+    for name, run in built_in_runs().items()
+    if run["family"] != "vlm" and name not in ("vcl_first_only", "vcl_joint_only", "cast_oracle")
+}
 OBJECTIVES = {"xent": XentSettings, "vcl": VclSettings, "tapm": TapmSettings}
 STORIES = [
     Example(("a", "b", "c"), ("[male0] ran .", "he met [female0] .", "they laughed .")),
@@ -78,7 +82,7 @@ def make_stores(folder, hardware):
 
 def build(name, stores, vcl=None, stories=STORIES, **family):
     """The model and its features."""
-    run = RUNS[name]
+    run = Run(**built_in_runs()[name])
     if run.family == "lstm":
         settings = LstmSettings(**{"hidden": 48, "attention": 16, "dropout": 0} | family)
     else:

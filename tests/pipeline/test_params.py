@@ -1,5 +1,6 @@
 import re
 import shutil
+import subprocess
 
 import pytest
 
@@ -166,7 +167,9 @@ def test_the_manual_lists_every_key():
             assert all(f"`{name}`" in manual for name in names), names
 
 
-@pytest.mark.parametrize("preset", ["sample-all", "sample-long", "vist-full", "vwp-paper"])
+@pytest.mark.parametrize(
+    "preset", ["sample-all", "sample-long", "sample-vcl", "sample-paper", "vist-full", "vwp-paper"]
+)
 def test_every_preset_is_valid_and_leaves_no_trace(params, tmp_path, preset):
     before = params.read_text()
     data = {
@@ -178,6 +181,15 @@ def test_every_preset_is_valid_and_leaves_no_trace(params, tmp_path, preset):
     assert list(Params.load(params).read("runs", dict)) == list(written.read("runs", dict))
     use_preset(params, "sample", None)
     assert params.read_text().split() == before.split()
+
+
+@pytest.mark.skipif(not shutil.which("make"), reason="needs make")
+@pytest.mark.parametrize(
+    ("given", "used"), [([], []), (["PRESET=sample-paper"], ["vstory use sample-paper"])]
+)
+def test_make_run_switches_preset_only_when_it_is_given_one(given, used):
+    lines = subprocess.check_output(["make", "-n", "run", *given], cwd=ROOT, text=True)
+    assert re.findall("vstory use.*|dvc repro", lines) == [*used, "dvc repro"]
 
 
 def test_what_the_labels_do_not_suffice_for_is_left_out(params, tmp_path, caplog):

@@ -14,7 +14,7 @@ def project(tmp_path):
 
 
 def test_every_stage_depends_on_its_fingerprint_and_on_no_other_code(project):
-    project.use("sample-all")  # it has every stage
+    project.use("sample-all", "--add", "cast_oracle")  # it has every stage
     written, stages = project.changed_fingerprints(), project.declared()
     del stages["fingerprint"]
     named = set()

@@ -12,6 +12,7 @@ from vstory.core.errors import InputError
 from vstory.core.settings import ComputeSettings
 from vstory.models.settings import Schedule
 from vstory.models.storyteller import Storyteller
+from vstory.report.page.curves import read_curves
 from vstory.training.curves import write_curves
 from vstory.training.loop import Trainer, rate_factor
 
@@ -44,6 +45,27 @@ def test_training_stops_once_validation_has_stalled(stores, cpu):
 def test_vcl_can_get_as_many_steps_on_text_as_its_baseline(stores, cpu):
     history = fit(*build("vcl", stores, vcl={"pretrain_extra": True}), cpu, epochs=10)
     assert ["xent" in step for step in history.steps] == [False] * 3 + [True] * 10
+
+
+def test_the_ablations_of_vcl_each_lack_one_use_of_the_loss(stores, cpu):
+    first, joint = (
+        fit(*build(run, stores, vcl={"pretrain_extra": True, "margin": 5}), cpu, epochs=3).steps
+        for run in ("vcl_first_only", "vcl_joint_only")
+    )
+    assert [step["loss"] == step.get("xent") for step in first] == [False, True, True, True]
+    assert [step["loss"] > step["xent"] for step in joint] == [True] * 3
+
+
+def test_a_measured_meteor_can_pick_the_checkpoint(stores, cpu, tmp_path):
+    schedule = Schedule(epochs=3, warmup_steps=0, learning_rate=1e-3, keep_best="meteor")
+    scores = iter([10.0, 30.0, 20.0])
+    trainer = Trainer(
+        *build("hlstm", stores), schedule, cpu, 0, measure=lambda _: {"meteor": next(scores)}
+    )
+    history = trainer.fit(STORIES, STORIES)
+    assert history.points[2].val["xent"] < history.points[1].val["xent"]
+    write_curves(file := tmp_path / "curves.csv", history.points)
+    assert history.best_step == read_curves("hlstm", 0, file, file)[0].kept == 2
 
 
 def test_vcls_first_phase_leaves_gpt2_alone_and_never_gives_the_checkpoint(stores, cpu, tmp_path):

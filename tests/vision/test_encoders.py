@@ -5,10 +5,11 @@ import pytest
 import timm
 import torch
 import transformers as hf
+from huggingface_hub import hf_hub_download
 
 from tests.builders import smooth_picture, write_tiny_vit
-from vstory.vision.encoders import load_encoder
-from vstory.vision.settings import EncoderSettings
+from vstory.vision.encoders import GridEncoder, load_encoder
+from vstory.vision.settings import CnnSettings, EncoderSettings
 
 LAYERS = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
 LAYERS |= {"num_attention_heads": 2}
@@ -54,3 +55,35 @@ def test_the_vector_is_the_librarys_own_and_any_size_is_read(write, tmp_path, cp
     assert first.encode([first.resize(image)]) == pytest.approx(expected, abs=1e-4)
     assert larger.encode([larger.resize(image)]).shape == expected.shape == (1, first.width)
     assert first.weights == again.weights
+
+
+def published(name):
+    try:
+        hf_hub_download(name, "model.safetensors")
+    except OSError as error:
+        pytest.skip(f"{name} does not download here: {error}")
+    return name
+
+
+def cosine(first, second):
+    return torch.cosine_similarity(torch.as_tensor(first).flatten(), second.flatten(), 0).item()
+
+
+@pytest.mark.slow
+def test_swin_ts_vector_is_that_of_transformers(cpu):
+    name, image = published("microsoft/swin-tiny-patch4-window7-224"), smooth_picture()
+    encoder = load_encoder(EncoderSettings(model=name), cpu, "encoder")
+    pixels = hf.AutoImageProcessor.from_pretrained(name)(image, return_tensors="pt")
+    expected = hf.AutoModel.from_pretrained(name)(**pixels).pooler_output
+    assert cosine(encoder.encode([encoder.resize(image)]), expected) > 0.999
+
+
+@pytest.mark.slow
+def test_vgg16s_grid_is_conv5_3_of_timm(cpu):
+    name, image = published("timm/vgg16.tv_in1k"), smooth_picture(size=(224, 224))
+    encoder = GridEncoder(CnnSettings(model=name), cpu)
+    model = timm.create_model(f"hf-hub:{name}", pretrained=True).eval()
+    config = timm.data.resolve_model_data_config(model) | {"crop_pct": 1}
+    expected = model.features[:30](timm.data.create_transform(**config)(image)[None])
+    assert expected.shape == (1, 512, 14, 14)
+    assert cosine(encoder.encode([encoder.resize(image)]), expected.permute(0, 2, 3, 1)) > 0.999
