@@ -1,10 +1,11 @@
-"""The preset `sample-vcl`, with fewer films and a smaller encoder."""
+"""The preset `sample-vcl`, with fewer films and pixels for features."""
 
 import shutil
 from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
+import numpy as np
 import pytest
 from accelerate.utils import set_seed
 from ruamel.yaml import YAML
@@ -34,10 +35,17 @@ SMALLER = {
     "runtime": {"device": "cpu", "precision": "fp32"},
     "sample": {"train_films": 32, "val_films": 24, "test_films": 1, "sequences_per_film": 4}
     | {"stories_per_sequence": 1},
-    "encoder": {"model": "timm/resnet18.a1_in1k", "size": 64},
+    "encoder": {"model": f"{__name__}:Thumbnail", "size": None},
     "gpt": {"layers": 1, "train": {"epochs": 3, "validate_every": 3}},
     "vcl": {"pretrain_share": 0.95, "pretrain_extra": False},
 }
+
+
+class Thumbnail:
+    """A few pixels, about half of which show the scenery behind a person."""
+
+    def encode(self, images):
+        return [np.array(image.resize((3, 4))).flatten() / 255 for image in images]
 
 
 def project(folder, monkeypatch, changes):
@@ -71,10 +79,10 @@ def test_the_coherence_loss_learns_to_rank_the_shuffles_of_unseen_films(tmp_path
         shown = model.similarities(features.pictures([keys[sequence.id]])).detach()
         by_film[sequence.source].append(ranking_accuracy(shown))
     films = list(map(fmean, by_film.values()))
-    print(untrained, logged, ttest_1samp(films, 0.5, alternative="greater").pvalue)
     assert ttest_1samp(films, 0.5, alternative="greater").pvalue < 0.01
     assert logged["ranking"] == pytest.approx(fmean(films))
-    assert untrained + 0.03 < logged["ranking"] < logged["ranking_perfect"] + 0.1
+    assert untrained + 0.05 < logged["ranking"]
+    assert logged["ranking_perfect"] > 0.7
 
 
 def test_cast_oracle_is_cast_with_labels_for_tracks_where_there_are_any(tmp_path, monkeypatch):
