@@ -33,7 +33,7 @@ def _gpt(work: Workload, context: str) -> dict[str, Any]:
         with hardware.autocast():
             loss = padded(shares[step].passes[0].to(hardware.device))
         loss.backward()
-        torch.nn.utils.clip_grad_norm_(padded.parameters(), schedule.clip_norm)
+        torch.nn.utils.clip_grad_norm_(padded.parameters(), schedule.clip_norm or torch.inf)
         optimiser.step()
         optimiser.zero_grad()
 

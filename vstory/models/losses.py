@@ -86,5 +86,5 @@ class Loss(nn.Module):
     def measure(
         self, similarities: Iterable[Tensor], labels: Iterable[list[set[str]]]
     ) -> dict[str, float]:
-        """Figures to log, from the validation sequences' `similarities` and who is in each image."""
+        """Figures to log, from each validation sequence's `similarities` and its labels."""
         return {}
