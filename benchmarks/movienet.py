@@ -1,9 +1,7 @@
-"""MovieNet's labels for the VWP sample: python -m benchmarks.movienet [--tracker]."""
+"""MovieNet's labels for the VWP sample: python -m benchmarks.movienet."""
 
 import json
 import shutil
-import sys
-from dataclasses import replace
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -63,30 +61,6 @@ def own_stories_cm(vwp: Path, relabelled: Path) -> dict[str, Any]:
     return results
 
 
-def tracker(relabelled: Path) -> dict[str, Any]:
-    """The tracker as shipped. Its weights were fitted on these frames, with the other labels."""
-    from benchmarks.tracker import agreement as pairs
-    from benchmarks.tracker_data import see
-    from vstory.inference.preprocessing import preprocessing
-    from vstory.vision.tracking.linking import FITTED, Fitted
-    from vstory.vision.tracking.tracker import track
-
-    seen, _ = see(relabelled, preprocessing())
-    for n, each in enumerate(seen):  # a last frame may have labels, but no file
-        found = each.sequence.appearances
-        assert found
-        found = found.model_copy(update={"people": found.people[: len(each.frames)]})
-        seen[n] = replace(each, sequence=each.sequence.model_copy(update={"appearances": found}))
-    fitted = Fitted.model_validate_json(FITTED.read_bytes())
-    modes = {"faces": seen, "no_faces": [each.without_faces() for each in seen]}
-    return {
-        mode: pairs(
-            seen, {s.sequence.id: track(s.frames, {}, fitted, mode == "faces") for s in own}
-        )
-        for mode, own in modes.items()
-    }
-
-
 if __name__ == "__main__":
     from benchmarks.workload import DATA
 
@@ -96,6 +70,4 @@ if __name__ == "__main__":
             "agreement": agreement(DATA / "vwp", copy),
             "cm": own_stories_cm(DATA / "vwp", copy),
         }
-        if "--tracker" in sys.argv:
-            figures["tracker"] = tracker(copy)
         print(json.dumps(figures, indent=2))

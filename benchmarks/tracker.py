@@ -2,19 +2,23 @@
 
 import json
 from collections import Counter, defaultdict
+from dataclasses import replace
 from itertools import combinations
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 import numpy as np
 from scipy.stats import spearmanr
 
+from benchmarks.movienet import relabel
 from benchmarks.tracker_data import Seen, paired, see, see_drawn_films
 from benchmarks.tracker_fitting import fit
 from benchmarks.workload import DATA
 from vstory.core.errors import command_line
 from vstory.core.reading import read_json_lines
 from vstory.corpus.appearances import People, write_appearances
+from vstory.corpus.formats import read_listing
 from vstory.corpus.tracks import SOURCE
 from vstory.inference.preprocessing import preprocessing
 from vstory.metrics import score
@@ -80,6 +84,18 @@ def agreement(real: list[Seen], tracks: Tracks) -> dict[str, Any]:
     }
 
 
+def with_movienets_labels(real: list[Seen]) -> list[Seen]:
+    """Those of the sequences that MovieNet labels, with its labels in place of their own."""
+    with TemporaryDirectory() as scratch:
+        sequences = read_listing(relabel(DATA, Path(scratch, "vwp")))[1].sequences
+    labelled = {sequence.id: sequence for sequence in sequences if sequence.appearances}
+    return [
+        replace(each, sequence=labelled[each.sequence.id])
+        for each in real
+        if each.sequence.id in labelled
+    ]
+
+
 def authors(vwp: Path, real: list[Seen], tracks: Path) -> dict[str, Any]:
     """Each group's CM from labels and from tracks, on its stories that have a passage per image."""
     lengths = {each.sequence.id: len(each.sequence.images) for each in real}
@@ -103,10 +119,13 @@ def authors(vwp: Path, real: list[Seen], tracks: Path) -> dict[str, Any]:
 def measure(real: list[Seen], drawn: list[Seen], encoder: str) -> dict[str, Any]:
     results = {}
     # The tracks with faces and portraits come last, and stay for `benchmarks.vlm`.
-    by_mode = held_out_tracks(real, drawn, encoder)
+    by_mode, relabelled = held_out_tracks(real, drawn, encoder), with_movienets_labels(real)
     for mode in ("no_faces", "no_faces_portraits", "faces", "faces_portraits"):
         write_appearances(TRACKS, SOURCE, by_mode[mode])
-        results[mode] = agreement(real, by_mode[mode]) | {"authors": authors(VWP, real, TRACKS)}
+        results[mode] = agreement(real, by_mode[mode]) | {
+            "movienet": agreement(relabelled, by_mode[mode]),
+            "authors": authors(VWP, real, TRACKS),
+        }
     return results
 
 

@@ -32,7 +32,7 @@ class Seen:
     @property
     def labels(self) -> People:
         assert self.sequence.appearances
-        return self.sequence.appearances.people
+        return self.sequence.appearances.people[: len(self.frames)]  # a last one may have no file
 
     def characters(self) -> list[list[str | None]]:
         """Each look's label."""

@@ -8,11 +8,16 @@ from tests.builders import write_csv
 
 
 def cut_vwp(real_data, folder, splits=("train",) * 7, more=()):
-    """A five-frame sequence from another film for each of `splits`, and the stories `more`."""
+    """A labelled five-frame sequence of another film for each of `splits`, and the stories `more`."""
     source = real_data / "vwp"
     with (source / "vwp.csv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
-    short = {row["imdb_id"]: row for row in rows if not row["link5"] and row["char1"] != "{}"}
+    labelled = json.loads((source / "appearances.json").read_text())["sequences"]
+    short = {
+        row["imdb_id"]: row
+        for row in rows
+        if not row["link5"] and row["char1"] != "{}" and row["story_id"] in labelled
+    }
     chosen = [row | {"split": split} for row, split in zip(short.values(), splits, strict=False)]
     chosen += [row for row in rows if row["story_id"] in more]
     write_csv(folder / "vwp.csv", chosen)

@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from benchmarks.movienet import relabel
 from tests.builders import write_tiny_swin
 from tests.face_pack import face_pack
 from tests.pipeline.cuts import cut_vist, cut_vwp
@@ -17,7 +18,7 @@ TEXT = {"bleu_1", "bleu_2", "bleu_3", "bleu_4", "meteor", "rouge_l", "cider"}
 VCL_RUNS = "seq2seq seq2seq_obj tapm tapm_obj vcl vcl_body vcl_insightface oracle".split()
 LSTM_RUNS = "enc_dec enc_attn_dec hlstm bert_hlstm".split()
 TINY_GPT = {"gpt.model": "distilbert/distilgpt2", "gpt.layers": 1, "gpt.vocabulary": "corpus"}
-TINY_GPT |= {"gpt.train.epochs": 3, "decode.max_tokens": 6}
+TINY_GPT |= {"gpt.train.epochs": 3, "gpt.train.validate_every": 3, "decode.max_tokens": 6}
 # Without --force, DVC looks in its run cache, and stops at the first input that is not made yet.
 DRY = ("dvc", "repro", "--dry", "--force")
 
@@ -26,8 +27,9 @@ def runs_of(metrics):
     return [row for row in metrics if not row.startswith("control_")]
 
 
-def test_vwp_paper(real_data, tmp_path):
-    data = cut_vwp(real_data, tmp_path / "cut", splits=["train"] * 4 + ["val"] * 2 + ["test"])
+def test_vwp_paper_on_movienets_labels(real_data, tmp_path):
+    relabel(real_data, tmp_path / "vwp")
+    data = cut_vwp(tmp_path, tmp_path / "cut", splits=["train"] * 4 + ["val"] * 2 + ["test"])
     project = Project.create(tmp_path / "project")
     project.environment["VSTORY_FACE_PACK"] = str(face_pack())
     project.run("vstory", "use", "vwp-paper", "--data", data)
@@ -51,6 +53,12 @@ def test_vwp_paper(real_data, tmp_path):
     assert splits == ["test", "test", "train", "train", "train", "val"]
     tables = (project.root / "results/papers.md").read_text()
     assert re.findall(r"## .*(Table \d)", tables) == ["Table 1", "Table 2", "Table 5"]
+    measured = re.findall(r"(?m)^\| (\w+) \|(.*)\|$", tables)
+    cells = [cell for row, own in measured if row in VCL_RUNS for cell in own.split("|")]
+    assert len(cells) >= 4 * 1 + 6 * 8 + 3 * 5
+    assert all(re.search(r"\d", cell) for cell in cells)
+    assert "labels:MovieNet" in tables
+    assert "val_meteor" in (project.root / "results/curves/vcl-0.csv").read_text()
     assert "insightface" in (project.root / "results/probe.md").read_text()
     project.assert_stages_declare_what_they_read()
     assert not project.stages_run_by("dvc", "repro", "--dry")
