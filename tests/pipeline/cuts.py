@@ -8,7 +8,7 @@ from tests.builders import write_csv
 
 
 def cut_vwp(real_data, folder, splits=("train",) * 7, more=()):
-    """A labelled five-frame sequence of another film for each of `splits`, and the stories `more`."""
+    """A labelled five-frame sequence, each of another film, per split, and the stories `more`."""
     source = real_data / "vwp"
     with (source / "vwp.csv").open(encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
