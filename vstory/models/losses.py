@@ -1,5 +1,6 @@
 """Losses that are added to a storyteller's cross-entropy, and the states that they see."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
@@ -54,6 +55,8 @@ class Loss(nn.Module):
 
     name = "objective"  # of its column in the loss curves
     weight = 1.0  # by which it is added, for a loss that is to be logged unweighted
+    # For `States.persons`: which boxes count as persons, and how GPT-2 reads them.
+    person_boxes, person_states = "persons", "alone"
 
     def __init__(self, settings: Any, width: int) -> None:
         """`width` is that of the states, for layers of the loss's own."""
@@ -79,3 +82,9 @@ class Loss(nn.Module):
     def similarities(self, persons: list[Tensor]) -> Tensor | None:
         """For the report: [images, persons] of one sequence, if it compares them."""
         return None
+
+    def measure(
+        self, similarities: Iterable[Tensor], labels: Iterable[list[set[str]]]
+    ) -> dict[str, float]:
+        """Figures to log, from each validation sequence's `similarities` and its labels."""
+        return {}
