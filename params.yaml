@@ -170,10 +170,12 @@ lora:
     batch_size: 2
     learning_rate: 0.0005
     weight_decay: 0.0
+    decay_biases: true
     warmup_steps: 5
     decay: linear
     clip_norm: 1.0
     validate_every: 1.0
+    keep_best: xent
     patience: null
 
 # The objectives.

@@ -1,6 +1,7 @@
 """Image files as cameras and crawlers leave them, from a data set's folder to their pixels."""
 
 import io
+import struct
 import unicodedata
 
 import numpy as np
@@ -36,6 +37,16 @@ def saved(image, kind, orientation=None, **options):
     return file.getvalue()
 
 
+def twelve_bit_tiff(grey):
+    """Pillow can't write one. Two pixels take three bytes."""
+    levels = np.round(np.asarray(grey) / 255 * 4095).astype(">u2")
+    pixels = np.packbits(np.unpackbits(levels.view(np.uint8)).reshape(-1, 16)[:, 4:]).tobytes()
+    tags = {256: grey.width, 257: grey.height, 258: 12, 259: 1, 262: 1, 273: 8, 279: len(pixels)}
+    entries = b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+    start = b"II*\0" + struct.pack("<I", 8 + len(pixels))
+    return start + pixels + struct.pack("<H", len(tags)) + entries + bytes(4)
+
+
 def prepare(root, **settings):
     return prepare_corpus(
         CorpusSettings(format="folder", dir=str(root), split="source", **settings)
@@ -52,6 +63,7 @@ FILES = {
     "grey with alpha": (saved(GREY.convert("LA"), "PNG"), GREY, 0),
     "16-bit PNG": (saved(DEEP, "PNG"), GREY, 0),
     "16-bit TIFF": (saved(DEEP, "TIFF"), GREY, 0),
+    "12-bit TIFF": (twelve_bit_tiff(GREY), GREY, 0),
     "RGBA": (saved(PLAIN.convert("RGBA"), "PNG"), PLAIN, 0),
     "GIF": (saved(PALETTE, "GIF"), PALETTE, 0),
     "animated GIF": (saved(PALETTE, "GIF", save_all=True, append_images=[GREY]), PALETTE, 0),

@@ -38,6 +38,7 @@ def test_a_folder_is_in_natural_order_which_is_shown(day, tmp_path, caplog):
     album = gather([day], {}, Limits(), tmp_path)
     assert names(album) == ["1.jpg", "2.jpg", "10.JPG"]
     assert "in this order: 1.jpg, 2.jpg, 10.JPG" in caplog.text
+    assert "not read as images: story.txt." in caplog.text
     assert (album.sequence.id, album.sequence.characters[0].name) == ("un été", "Zoë")
 
 

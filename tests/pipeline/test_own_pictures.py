@@ -9,9 +9,10 @@ import pytest
 
 import vstory as library
 from benchmarks.tracker_data import paired
-from tests.builders import VLM, smooth_picture, vstory, write_tiny_qwen
+from tests.builders import VLM, smooth_picture, vstory, write_tiny_qwen, write_tiny_smolvlm
 from tests.face_pack import face_pack
 from tests.pipeline.project import Project
+from vstory.core.params import Params
 from vstory.corpus.appearances import read_appearances
 from vstory.corpus.formats import read_listing
 from vstory.corpus.records import Person
@@ -96,11 +97,12 @@ def trained(real_data, tmp_path_factory):
             (folder / "story.txt").write_text("[male0] ran.\n[male0] met [male1].\n[male1] left.")
     project = Project.create(root / "project")
     project.environment["VSTORY_FACE_PACK"] = str(face_pack())
-    project.use("folder", "--data", root / "photos", "--add", "cast,vlm")
+    project.use("folder", "--data", root / "photos", "--add", "cast,vlm,vlm_lora")
     project.set({"gpt.vocabulary": "corpus", "encoder.size": 112, "decode.no_repeat_ngram": 0})
     project.set({"gpt.layers": 1, "gpt.train.epochs": 25, "gpt.train.learning_rate": 0.001})
     project.set({"detect.shortest_edge": 200, "track.faces": True, "decode.max_tokens": 8})
-    project.set({"gpt.train.validate_every": 25, "vlm.model": write_tiny_qwen(root / "qwen")})
+    project.set({"gpt.train.validate_every": 25, "vlm.model": write_tiny_smolvlm(root / "smol")})
+    project.set({"runs.vlm.settings": {"model": write_tiny_qwen(root / "qwen")}})
     project.use()
     project.run("dvc", "repro")
     return project, root / "photos"
@@ -113,7 +115,8 @@ def test_folders_become_tracks_stories_and_scores(trained):
     tracked = {row for row in metrics if "cm_tracked" in metrics[row]}
     assert {"seq2seq", "control_cm_empty"} <= tracked
     assert not tracked & {"cast", "vlm", "control_wrong_images_cast"}
-    assert all("meteor" in metrics[run] for run in ("cast", "vlm"))
+    assert all("meteor" in metrics[run] for run in ("cast", "vlm", "vlm_lora"))
+    assert metrics["vlm_lora"]["xent"] != metrics["control_wrong_images_vlm_lora"]["xent"]
     assert len(list((project.root / "results/cast").glob("*.jpg"))) == 5
     for run in ("cast", "vlm"):
         stories = project.lines(f"results/stories/{run}-0.jsonl")
@@ -123,20 +126,24 @@ def test_folders_become_tracks_stories_and_scores(trained):
     assert "val_loss" in project.run("dvc", "plots", "show", "--json")
 
 
-@pytest.mark.parametrize("run", ["cast", "vlm"])
+@pytest.mark.parametrize("run", ["cast", "vlm", "vlm_lora"])
 def test_a_copied_bundle_tells_the_pipelines_story_with_names(trained, tmp_path, run):
     project, photos = trained
     bundle = shutil.copytree(project.root / f"data/models/{run}-0", tmp_path / "bundle")
     story = project.lines(f"results/stories/{run}-0.jsonl")[0]
     expected = story["passages"]
-    for placeholder, name in story["names"].items():
+    for placeholder, name in story.get("names", {}).items():
         expected = [passage.replace(placeholder, name) for passage in expected]
     assert library.tell(photos / story["id"], bundle).passages == expected
 
 
 def test_guidance_retrains_nothing_and_drops_the_tracked_cm(trained):
     project, _ = trained
-    project.set({"decode.cast_bias": 3.0})
+    runs = Params.load(project.root / "params.yaml").read("runs", dict)
+    project.set(
+        {"decode.cast_bias": 3.0, "runs": {"seq2seq": runs["seq2seq"], "cast": runs["cast"]}}
+    )
+    project.use()
     ran = project.stages_run_by("dvc", "repro", "score@seq2seq-0")
     assert ran == {"generate@seq2seq-0", "score@seq2seq-0"}
     scores = project.json("data/scores/seq2seq-0.json")

@@ -120,7 +120,8 @@ def validate(params: Params) -> None:
             cure = "Move it, and the server's model, to runs.NAME.settings of the untrained run."
             raise SettingError("vlm.endpoint", f"is set, but {name} needs a local model.", cure)
         if run.family == "lora" and params.read("decode", DecodeSettings).cast_bias:
-            raise SettingError("decode.cast_bias", f"{name} can't be guided.", "Set it to 0.")
+            cure = f"Set it to 0, or remove the run {name}."
+            raise SettingError("decode.cast_bias", f"{name} can't be guided.", cure)
     if params.read("faces", FaceSettings).backend == "given":
         needed = graph.needed_stores(params)
         if "insightface" in needed:

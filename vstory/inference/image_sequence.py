@@ -147,6 +147,9 @@ def _listing(folder: Path) -> list[Path]:
 def _in_folder(folder: Path) -> list[Path]:
     if not (files := _listing(folder)):
         raise InputError(f"{folder}: holds no image.", "Give the folder that the images are in.")
+    others = (f.name for f in folder.iterdir() if f.is_file() and f not in files)
+    if unread := sorted(name for name in others if not name.startswith(SYSTEM_FILES)):
+        log.warning("warning: %s: not read as images: %s.", folder, listed(unread, 64))
     log.info("%s, in this order: %s.", folder, listed([file.name for file in files], 64))
     return files
 
