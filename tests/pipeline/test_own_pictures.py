@@ -12,7 +12,6 @@ from benchmarks.tracker_data import paired
 from tests.builders import VLM, smooth_picture, vstory, write_tiny_qwen, write_tiny_smolvlm
 from tests.face_pack import face_pack
 from tests.pipeline.project import Project
-from vstory.core.params import Params
 from vstory.corpus.appearances import read_appearances
 from vstory.corpus.formats import read_listing
 from vstory.corpus.records import Person
@@ -139,7 +138,7 @@ def test_a_copied_bundle_tells_the_pipelines_story_with_names(trained, tmp_path,
 
 def test_guidance_retrains_nothing_and_drops_the_tracked_cm(trained):
     project, _ = trained
-    runs = Params.load(project.root / "params.yaml").read("runs", dict)
+    runs = project.params()["runs"]
     project.set(
         {"decode.cast_bias": 3.0, "runs": {"seq2seq": runs["seq2seq"], "cast": runs["cast"]}}
     )

@@ -13,10 +13,14 @@ def load_transformer(
     model_class: Any, setting: str, name: str, may_lack_pooler: bool = False, **options: Any
 ) -> Any:
     import transformers
+    from huggingface_hub.utils import are_progress_bars_disabled, enable_progress_bars
 
     # Its report lists unused heads, which is no news. Missing weights are checked below.
     transformers.logging.set_verbosity_error()
+    shows_downloads = not are_progress_bars_disabled()
     transformers.logging.disable_progress_bar()
+    if shows_downloads:  # which transformers turns off with its own bars
+        enable_progress_bars()
     with loading(setting, name):
         model, report = model_class.from_pretrained(
             name, output_loading_info=True, **{"dtype": torch.float32, **options}

@@ -2,10 +2,10 @@
 
 import logging
 from collections.abc import Callable, Iterable, Iterator
-from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import replace
 from functools import cached_property
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
@@ -153,12 +153,12 @@ class VlmStoryteller(Storyteller):
         self, task: Callable[[int, int], None], places: Iterable[tuple[int, int]], progress: tqdm
     ) -> None:
         """Side by side on a server, and one after another here."""
-        pool = ThreadPoolExecutor(self.settings.batch_size)
-        try:
-            for _ in (pool.map if self.settings.endpoint else map)(lambda p: task(*p), places):
+        with ExitStack() as stack:
+            each: Any = map
+            if self.settings.endpoint:  # these threads are daemons, so Ctrl-C waits for no answer
+                each = stack.enter_context(ThreadPool(self.settings.batch_size)).imap_unordered
+            for _ in each(lambda place: task(*place), places):
                 progress.update()
-        finally:
-            pool.shutdown(wait=False, cancel_futures=True)
 
     def _answer(self, question: Question) -> str:
         if self.settings.endpoint:
