@@ -18,7 +18,8 @@ from vstory.text.settings import BertSettings
 RUNS = {
     name: Run(**run)
     for name, run in built_in_runs().items()
-    if run["family"] != "vlm" and name not in ("vcl_first_only", "vcl_joint_only", "cast_oracle")
+    if run["family"] != "vlm"
+    and name not in ("vcl_first_only", "vcl_joint_only", "cast_oracle", "tagged")
 }
 OBJECTIVES = {"xent": XentSettings, "vcl": VclSettings, "tapm": TapmSettings}
 STORIES = [

@@ -25,6 +25,7 @@ log = logging.getLogger(__name__)
 
 _PRESETS = Path(__file__).with_name("presets.yaml")
 _OF_THE_MACHINE = ("runtime", "compute")  # no preset's business
+_FEATURES = {"siglip": {"model": "google/siglip-base-patch16-224", "batch_size": 16}}  # for --add
 
 
 def use_preset(
@@ -49,6 +50,8 @@ def use_preset(
         if name not in runs:
             raise InputError(f"--add: there is no built-in run '{name}'.", suggest(name, runs))
         values["runs"] = {**Params(values).read("runs", dict[str, Any]), name: runs[name]}
+        needed = {store: _FEATURES[store] for store in runs[name]["stores"] if store in _FEATURES}
+        values["features"] = needed | Params(values).read("features", dict[str, Any])
     if data is not None:
         corpus = Params(values).read("corpus", CorpusSettings)
         recognise(FolderIndex(data), corpus.format)

@@ -11,6 +11,7 @@ vcl_insightface: {<<: *vcl, stores: [global, obj, insightface]}
 vcl_first_only: {<<: *vcl, settings: {alpha: 0.0}}
 vcl_joint_only: {<<: *vcl, settings: {pretrain_share: 0.0}}
 oracle: {<<: *gpt, stores: [global, oracle]}
+tagged: {<<: *gpt, storyteller: "vstory.models.gpt.tags:TaggedGpt", stores: [siglip]}
 
 enc_dec: &lstm
   {storyteller: "vstory.models.lstm.flat:EncDec", family: lstm, objective: xent, stores: [grid]}
