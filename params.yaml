@@ -162,7 +162,7 @@ vlm:
   batch_size: 8               # requests to a server, or images to encode, at once
 lora:
   rank: 16
-  alpha: 32.0
+  scale: 2.0                  # of an adapter's output: LoRA's alpha, divided by the rank
   dropout: 0.0
   window: 10                  # pictures that are read together, with their passages
   train:

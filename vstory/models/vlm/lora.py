@@ -42,8 +42,9 @@ class VlmLora(TokenStoryteller):
                 f"'{assets['model']}' has other weights than these adapters were made for.",
                 "Restore that model, or extract and train anew.",
             )
+        alpha = own.scale * own.rank
         config = LoraConfig(
-            r=own.rank, lora_alpha=own.alpha, lora_dropout=own.dropout, target_modules="all-linear"
+            r=own.rank, lora_alpha=alpha, lora_dropout=own.dropout, target_modules="all-linear"
         )
         layers = inject_adapter_in_model(config, model.get_decoder()).named_modules()
         self.adapters = nn.ModuleDict(

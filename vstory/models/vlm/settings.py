@@ -64,7 +64,7 @@ class VlmSettings(Settings):
 
 class LoraSettings(Settings):
     rank: int = Field(default=16, ge=1)
-    alpha: float = Field(default=32, gt=0)  # an adapter's output is scaled by alpha / rank
+    scale: float = Field(default=2, gt=0)  # of an adapter's output: LoRA's alpha / rank
     dropout: float = Field(default=0, ge=0, lt=1)
     window: int = Field(default=10, ge=1)  # pictures that are read together, with their passages
     train: Schedule = Schedule(
