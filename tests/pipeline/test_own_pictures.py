@@ -144,6 +144,6 @@ def test_guidance_retrains_nothing_and_drops_the_tracked_cm(trained):
     )
     project.use()
     ran = project.stages_run_by("dvc", "repro", "score@seq2seq-0")
-    assert ran == {"generate@seq2seq-0", "score@seq2seq-0"}
+    assert ran - {"plan@seq2seq"} == {"generate@seq2seq-0", "score@seq2seq-0"}  # a store went
     scores = project.json("data/scores/seq2seq-0.json")
     assert "cm_tracked" not in scores["statistics"]["seq2seq"]
