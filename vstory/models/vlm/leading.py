@@ -45,7 +45,7 @@ class Leader:
                 question,
                 decode=question.decode.model_copy(update=changes),
                 is_finished=lambda text: bool(_ENDED.search(text)),
-                earlier=(*question.earlier, *parts),
+                earlier=(prelude, *question.earlier, *parts),
                 guide=None if lead or parts else question.guide,
             )
             text = self._model.write(
