@@ -37,7 +37,7 @@ from vstory.training.loop import Trainer
 
 FOLDER = Path("data/benchmarks/vlm_lora")
 VLM = VlmSettings(batch_size=1)
-BOOKS = {"train": 12, "val": 2, "test": 10}  # the vision tower takes two core-seconds a page
+BOOKS = {"train": 8, "val": 1, "test": 8}  # the vision tower takes two core-seconds a page
 SCHEDULE = {"epochs": 2, "batch_size": 1, "learning_rate": 0.001, "warmup_steps": 3}  # for so few
 
 
