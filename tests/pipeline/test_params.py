@@ -1,6 +1,7 @@
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -15,6 +16,7 @@ from vstory.experiment.graph import derive_graph, require_current_graph
 from vstory.experiment.presets import use_preset
 from vstory.experiment.validation import SECTIONS, validate
 from vstory.features.labels import check_labels
+from vstory.features.table import store_table
 from vstory.models.gpt.settings import GptSettings
 
 
@@ -140,6 +142,14 @@ def test_stores_and_stages_follow_the_runs(params):
     use_preset(params, "sample", None)
     assert "sentences]\n# about the machine\n\nruntime:" in params.read_text()
     assert set(wording) < set(comments(params))
+
+
+def test_boxes_may_have_an_encoder_of_their_own(params):
+    usual, own = (store_table(use_preset(params, name, None)) for name in ("sample", "sample-vcl"))
+    assert own == usual | {
+        "obj": replace(usual["obj"], sections=("features.obj",)),
+        "detect": own["detect"],
+    }
 
 
 def test_a_refused_preset_changes_nothing(params, tmp_path):

@@ -1,11 +1,10 @@
-"""The preset `sample-vcl`, with fewer films and pixels for features."""
+"""The preset `sample-vcl`, with fewer films and a smaller model."""
 
 import shutil
 from collections import defaultdict
 from pathlib import Path
 from statistics import fmean
 
-import numpy as np
 import pytest
 from accelerate.utils import set_seed
 from ruamel.yaml import YAML
@@ -35,17 +34,10 @@ SMALLER = {
     "runtime": {"device": "cpu", "precision": "fp32"},
     "sample": {"train_films": 32, "val_films": 24, "test_films": 1, "sequences_per_film": 4}
     | {"stories_per_sequence": 1},
-    "encoder": {"model": f"{__name__}:Thumbnail", "size": None},
+    "encoder": {"model": "vstory.vision.thumbnail:Thumbnail", "size": None},  # of whole images
     "gpt": {"layers": 1, "train": {"epochs": 3, "validate_every": 3}},
     "vcl": {"pretrain_share": 0.95, "pretrain_extra": False},
 }
-
-
-class Thumbnail:
-    """A few pixels, about half of which show the scenery behind a person."""
-
-    def encode(self, images):
-        return [np.array(image.resize((3, 4))).flatten() / 255 for image in images]
 
 
 def project(folder, monkeypatch, changes):

@@ -51,8 +51,10 @@ sample-vcl:
   sample: {train_films: 96, val_films: 12, test_films: 24, sequences_per_film: 6,
            cast: 4, chance_to_stay: 0.4, newcomer_leaves: 0.0}
   detect: {backend: given}
-  gpt: {<<: *gpt, train: {<<: *train, validate_every: 0.5}}
-  vcl: {states: prefixed, centre: true, pretrain_extra: true}  # chosen on the validation films
+  gpt: {<<: *gpt, train: {<<: *train, epochs: 0.7, validate_every: 1.0}}
+  # With these features and states, the loss learns to rank the validation films' shuffles.
+  features: {obj: {model: "vstory.vision.thumbnail:Thumbnail"}}
+  vcl: {states: prefixed, centre: true, pretrain_share: 0.4, pretrain_extra: true}
 
 # The papers' model families, at their smallest.
 sample-paper:

@@ -26,6 +26,8 @@ def store_table(params: Params) -> dict[str, StoreKind]:
     given_faces = ("given",) * (params.read("faces", FaceSettings).backend == "given")
     faces = ("faces",) * params.read("track", TrackSettings).faces
     boxes, track = ("detect",), "track@people"
+    further = dict(params.read("features", dict[str, Any]))
+    of_boxes = "encoder" if further.pop("obj", None) is None else "features.obj"
 
     def encoded(name: str, fill: str, section: str, *inputs: str) -> dict[str, StoreKind]:
         return {name: StoreKind(f"encode@{name}", f"encoding:{fill}", (section,), inputs)}
@@ -44,7 +46,7 @@ def store_table(params: Params) -> dict[str, StoreKind]:
         "sheets": StoreKind(track, "sheets:fill", ("track",), ("tracks",), paths.SHEETS),
         "oracle": StoreKind("oracle@labels", "character_ids:fill_oracle"),
         **encoded("global", "fill_pooled", "encoder"),
-        **encoded("obj", "fill_crops", "encoder", "detect"),
+        **encoded("obj", "fill_crops", of_boxes, "detect"),
         **encoded("body", "fill_crops", "encoder", "detect"),
         **encoded("regions", "fill_crops", "encoder", "faces"),
         **encoded("insightface", "fill_face_embeddings", "faces", "faces"),
@@ -52,7 +54,7 @@ def store_table(params: Params) -> dict[str, StoreKind]:
         "words": StoreKind("embed_text@bert", "text_vectors:fill", ("bert",)),
         "sentences": StoreKind("embed_text@bert", "text_vectors:fill", ("bert",)),
     }
-    for name in params.read("features", dict[str, Any]):
+    for name in further:
         if name in table or not (name.isascii() and name.isidentifier()):
             fault = "is a built-in store's name." if name in table else "is no valid name."
             raise SettingError(f"features.{name}", fault, "Choose another, such as vit_base.")
