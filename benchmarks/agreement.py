@@ -30,7 +30,7 @@ def measure(work: Workload) -> dict[str, Any]:
 def _case(model: TokenStoryteller, batch: Batch, hardware: Hardware) -> dict[str, Any]:
     here, moved = copy.deepcopy(model).to(hardware.device), batch.to(hardware.device)
     losses = _backward(here, moved, hardware), _backward(model, batch, _CPU)
-    gradients = [
+    ours, exact = [
         parameters_to_vector(p.grad.to_dense() for p in each.parameters() if p.grad is not None)
         for each in (here, model)
     ]
@@ -39,9 +39,7 @@ def _case(model: TokenStoryteller, batch: Batch, hardware: Hardware) -> dict[str
         told = here.write(moved.pictures, settings), model.write(batch.pictures, settings)
     found = {
         "relative_loss_error": abs(float(losses[0]) / float(losses[1]) - 1),
-        "gradient_cosine": float(
-            torch.cosine_similarity(*(g.cpu().double() for g in gradients), 0)
-        ),
+        "gradient_cosine": float(torch.cosine_similarity(ours.cpu().double(), exact.double(), 0)),
         "passages": len(batch.passages),
         "same_passages": sum(a == b for a, b in zip(*told, strict=True)),
     }
