@@ -1,6 +1,6 @@
 """Do `tell`'s stories follow their pictures? python -m benchmarks.vlm PART [SYSTEM...]
 
-PART is `dev`, on which the way to ask was chosen, or `test`. It reads the held-out tracks that
+PART is `dev`, on which the way to ask was chosen, or `test`. It reads the tracks that
 `python -m benchmarks.tracker` leaves. Stories are kept in data/benchmarks/vlm, and a file that
 lies there already, such as another release's, is scored like the rest.
 """
