@@ -15,11 +15,11 @@ from vstory.experiment.validation import built_in_runs
 pytestmark = pytest.mark.pipeline
 
 STAGES = {
-    "detect": "data/detect.h5",
-    "faces": "data/faces.h5",
-    "encode obj": "data/features/obj.h5",
-    "track": "data/tracks/appearances.json",
-    "embed_text": "data/features/sentences.h5",
+    "detect@objects": "data/detect.h5",
+    "faces@persons": "data/faces.h5",
+    "encode@obj": "data/features/obj.h5",
+    "track@people": "data/tracks/appearances.json",
+    "embed_text@bert": "data/features/sentences.h5",
 }
 
 
@@ -43,7 +43,7 @@ def local(real_data, tmp_path_factory):
 
 
 def command(stage):
-    return ["python", "-m", *f"stages.{stage}".split()]
+    return ["python", "-m", *(["stages.extract", stage] if "@" in stage else [f"stages.{stage}"])]
 
 
 def afresh(project, stage):
@@ -65,8 +65,8 @@ def test_without_a_cluster_the_cure_is_named(local, tmp_path):
     project = Project(shutil.copytree(local[0].root, tmp_path / "copy"))
     project.environment = project.environment | QUIET | {"RAY_TMPDIR": str(tmp_path)}
     project.environment.pop("RAY_ADDRESS", None)
-    afresh(project, "encode obj")
-    done = project.attempt(*command("encode obj"))
+    afresh(project, "encode@obj")
+    done = project.attempt(*command("encode@obj"))
     assert done.returncode == 1
     assert "no Ray cluster answers.\nStart one with `ray start --head`" in done.stderr
 
@@ -102,9 +102,9 @@ def test_trainings_side_by_side_give_the_weights_of_dvc_repro(local, cluster, tm
 @pytest.mark.parametrize("victim", ["worker", "node"])
 def test_the_store_is_the_same_when_one_is_killed_midway(local, cluster, victim):
     project, made = local
-    afresh(project, "encode obj")
+    afresh(project, "encode@obj")
     options = {"cwd": project.root, "env": project.environment, "text": True}
-    with subprocess.Popen(command("encode obj"), stderr=subprocess.PIPE, **options) as stage:
+    with subprocess.Popen(command("encode@obj"), stderr=subprocess.PIPE, **options) as stage:
         while not (workers := [w for w in busy_workers(cluster) if not on_the_head(w)]):
             assert stage.poll() is None, "the second node got no work"
             time.sleep(0.01)

@@ -50,7 +50,7 @@ def load_class(name: str, base: type[T], setting: str) -> type[T]:
 def settings_class(component: type) -> type[Settings]:
     """Join the `Settings` of a component and of its base classes, so that each keeps its keys."""
     declared = (vars(each).get("Settings") for each in component.__mro__)
-    kinds = [kind for kind in declared if isinstance(kind, type)]
+    kinds: list[Any] = [kind for kind in declared if isinstance(kind, type)]
     if not all(issubclass(kind, Settings) for kind in kinds):
         problem = f"{component.__name__}.Settings: has no base class that vstory can read."
         raise InputError(problem, "Write `class Settings(vstory.Settings)`.")
