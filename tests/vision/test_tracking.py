@@ -15,7 +15,7 @@ from vstory.vision.settings import TrackSettings
 from vstory.vision.tracking.linking import link
 from vstory.vision.tracking.looks import Look, LookEncoder
 from vstory.vision.tracking.roles import main_tracks, name_tracks
-from vstory.vision.tracking.tracker import load_fitted, track, worth_tracking
+from vstory.vision.tracking.tracker import load_fitted, track, with_faces, worth_tracking
 
 SETTINGS = TrackSettings()
 
@@ -77,6 +77,12 @@ def test_a_box_within_a_surer_one_or_over_two_people_is_not_tracked():
     left, right, child = Box(0, 0, 40, 90), Box(50, 0, 90, 90), Box(10, 50, 30, 90)
     boxes = [left, right, child, Box(50, 0, 90, 65), Box(0, 0, 90, 90)]
     assert worth_tracking(boxes, [1, 1, 0.9, 0.9, 0.9], 100, SETTINGS) == [0, 2, 1]
+
+
+def test_a_dropped_double_leaves_its_face_to_the_box_that_stays():
+    boxes, face = [Box(0, 0, 40, 90), Box(50, 0, 90, 90), Box(50, 0, 90, 65)], look(face=0).face
+    (_, first), (_, second) = with_faces(boxes, [None, None, face], [0, 1])
+    assert (first, second is face) == (None, True)
 
 
 @pytest.fixture(scope="module")

@@ -29,7 +29,7 @@ from vstory.store.reader import Store
 from vstory.vision.faces import Face, FaceModel
 from vstory.vision.settings import TrackSettings
 from vstory.vision.tracking.looks import Look, LookEncoder
-from vstory.vision.tracking.tracker import load_fitted, track, worth_tracking
+from vstory.vision.tracking.tracker import load_fitted, track, with_faces, worth_tracking
 
 log = logging.getLogger(__name__)
 
@@ -60,7 +60,7 @@ class TrackerInputs:
             boxes = [Box(*box) for box in persons["box"].tolist()]
             kept = worth_tracking(boxes, persons["score"].tolist(), image.height, self.settings)
             faces = self._faces_in(image) or [None] * len(boxes)
-            people = [(boxes[place], faces[place]) for place in kept]
+            people = with_faces(boxes, faces, kept)
             self._known[image.hash] = self.encoder.look(load_image(self._root, image), people)
         return self._known[image.hash]
 

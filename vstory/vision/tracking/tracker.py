@@ -9,6 +9,7 @@ from vstory.core.boxes import Box
 from vstory.core.errors import SettingError
 from vstory.corpus.appearances import People
 from vstory.corpus.records import Person
+from vstory.vision.faces import Face
 from vstory.vision.settings import TrackSettings
 from vstory.vision.tracking.cues import all_cues, face_evidence, figures_of, likeness
 from vstory.vision.tracking.linking import FITTED, Fitted, link
@@ -43,6 +44,19 @@ def worth_tracking(
             kept.append(place)
     largest = sorted(kept, key=lambda place: -boxes[place].area)[:_MOST_PEOPLE]
     return sorted(largest, key=lambda place: boxes[place].left + boxes[place].right)
+
+
+def with_faces(
+    boxes: list[Box], faces: Sequence[Face | None], kept: list[int]
+) -> list[tuple[Box, Face | None]]:
+    """The kept boxes and their faces. One with none takes the face of its dropped double."""
+    spare = {place: face for place, face in enumerate(faces) if face and place not in kept}
+
+    def borrowed(box: Box) -> Face | None:
+        doubles = [place for place in spare if box.iou(boxes[place]) >= _SAME_IF_NESTED]
+        return spare.pop(doubles[0]) if doubles else None
+
+    return [(boxes[place], faces[place] or borrowed(boxes[place])) for place in kept]
 
 
 def _is_spurious(box: Box, surer: list[Box]) -> bool:
