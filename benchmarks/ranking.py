@@ -21,7 +21,8 @@ from vstory.models.gpt.settings import VclSettings
 def states(seen: Seen) -> dict[str, list[Tensor]]:
     """Each kind of E, by image. A person with no face, or with no label, is left out of that."""
     bodies = [[look.meaning.mean(0) for look in frame] for frame in seen.frames]
-    faces = [[look.face.embedding for look in frame if look.face] for frame in seen.frames]
+    found = [[look.face.embedding for look in frame if look.face] for frame in seen.frames]
+    faces = [[vector for vector in frame if vector is not None] for frame in found]
     labels = [set(filter(None, frame)) for frame in seen.characters()]
     if not (any(faces) and any(labels)):
         return {}

@@ -38,6 +38,7 @@ def test_a_folder_is_in_natural_order_which_is_shown(day, tmp_path, caplog):
     album = gather([day], {}, Limits(), tmp_path)
     assert names(album) == ["1.jpg", "2.jpg", "10.JPG"]
     assert "in this order: 1.jpg, 2.jpg, 10.JPG" in caplog.text
+    assert "not read as images: story.txt." in caplog.text
     assert (album.sequence.id, album.sequence.characters[0].name) == ("un été", "Zoë")
 
 
@@ -86,6 +87,9 @@ def test_bad_images_can_be_skipped_and_are_counted(day, tmp_path, caplog):
         (["cast", "--sheet", "1.jpg"], "is one of the inputs"),
         (["cast", "--output", "mine.json"], "may hold your corrections"),
         (["tell", "--page", "story.txt"], "Name a .html"),
+        (["tell", "--words", 0], "--words: is 0"),
+        (["tell", "--template", "mine.json"], "--template: {} is none of the fields {story}"),
+        (["tell", "--endpoint", "localhost:8000"], "--endpoint: 'localhost:8000' is no URL"),
         (["tell", "--device", "gpu"], "--device: 'gpu' is unknown"),
         (["tell", "--model", "data/models/none-0"], "is no folder with a bundle.json"),
     ],

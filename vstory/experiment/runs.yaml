@@ -25,3 +25,5 @@ cast_oracle: {<<: *gpt, stores: [global, obj, cast_oracle]}
 vlm: &vlm
   {storyteller: "vstory.models.vlm.model:VlmStoryteller", family: vlm, objective: vlm, stores: [cast]}
 vlm_untold: {<<: *vlm, stores: []}
+vlm_lora:
+  {storyteller: "vstory.models.vlm.lora:VlmLora", family: lora, objective: xent, stores: [vlm_tokens, cast]}
