@@ -34,14 +34,22 @@ def _update(document: Any, values: dict[str, Any], in_order: bool = False) -> No
     for key in [key for key in document if key not in values]:
         del document[key]
     for key, value in values.items():
-        if isinstance(value, dict) and isinstance(document.get(key), dict):
+        if value == {} and isinstance(document.get(key), dict) and document[key]:
+            heading, document[key] = _take_comment_below(document[key]), _node(value)
+            document[key].fa.set_flow_style()
+            _put_comment_below(document, key, heading)
+        elif isinstance(value, dict) and isinstance(document.get(key), dict):
             _update(document[key], value, in_order=key in _ORDERED)
         elif key not in document or document[key] != value:
             document[key] = _node(value)
         if in_order:
             document.move_to_end(key)
-    if below and document:
-        mapping, key = _last_leaf(document)
+    if document:
+        _put_comment_below(*_last_leaf(document), below)
+
+
+def _put_comment_below(mapping: Any, key: str, below: str) -> None:
+    if below:
         slot = mapping.ca.items.setdefault(key, [None] * 4)
         slot[2] = slot[2] or CommentToken("\n", CommentMark(0))
         slot[2].value += below
