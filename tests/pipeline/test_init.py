@@ -166,16 +166,17 @@ def test_an_upgrade_reruns_only_the_stages_whose_code_changed(from_wheel, tmp_pa
     assert project.stages_run_by("dvc", "repro", "prepare") == set()
     project.commit()
 
-    module = from_wheel.library / "text/normalise.py"
-    original = module.read_text()
-    request.addfinalizer(lambda: module.write_text(original))
-    module.write_text("")  # so that the stage's imports would fail
+    checks, module = (from_wheel.library / f for f in ("experiment/checks.py", "text/normalise.py"))
+    originals = {file: file.read_text() for file in (checks, module)}
+    request.addfinalizer(lambda: [file.write_text(text) for file, text in originals.items()])
+    checks.write_text("")  # so that the stage's imports would fail
     for command in (("python", "-m", "stages.fingerprint"), ("vstory", "init", ".")):
         done = project.attempt(*command)
         assert (done.returncode, "Traceback" in done.stderr) == (1, False)
         assert "move the pin with `vstory init --upgrade .`" in done.stderr
 
-    module.write_text(original + "LATER = 1\n")
+    checks.write_text(originals[checks])
+    module.write_text(originals[module] + "LATER = 1\n")
     project.run("vstory", "init", "--upgrade", ".")
     assert project.stages_run_by("dvc", "repro", "prepare") == {"prepare"}
     project.commit()
