@@ -141,6 +141,11 @@ def test_what_is_undefined_is_left_out_with_the_reason(tmp_path, kind, ratings, 
     assert all("nan" not in printed(found).lower() for printed in FORMATS.values())
 
 
+def test_the_caption_names_the_test_that_is_run(tmp_path):
+    found = findings_of(tmp_path, made_up_key(), {"r1": votes("A", "B")})
+    assert "a paired randomisation test" in FORMATS["markdown"](found)
+
+
 def test_names_stay_text_in_every_format(tmp_path):
     key = made_up_key(systems=("=cmd()", "_&%\n<script>"))
     found = findings_of(

@@ -21,7 +21,8 @@ class _Layout:
     numbers: tuple[str, ...]
 
 
-_PAIR, _TEST = ("system", "against", "measure"), "p: a paired wild bootstrap over films or albums."
+_PAIR = ("system", "against", "measure")
+_TEST = "p: a paired randomisation test over films or albums."
 _LAYOUTS = {
     "wins": _Layout(
         f"Win rates. Every sequence weighs the same. {_TEST}",
