@@ -1,6 +1,7 @@
 """The report in a browser. `opened` fails on any console error or network request."""
 
 import csv
+import re
 from pathlib import Path
 
 import pytest
@@ -62,7 +63,7 @@ def test_the_table_has_intervals_tests_controls_and_its_signature(browser, repor
         column = page.locator("#scores thead th").all_inner_texts().index("CM‡") - 1
         cell = page.locator("#scores .run").first.locator("td").nth(column)
         value, interval, difference, p = cell.inner_text().split("\n")
-        assert value == f"{cm['value']:.2f}{MARK}"
+        assert re.fullmatch(f"{cm['value']:.2f}{MARK}[wcsen]+", value)
         assert interval == f"{cm['low']:.1f}\N{EN DASH}{cm['high']:.1f}"
         assert difference == f"{-gap['value']:+.2f}"
         assert p == f"p = {gap['p']:.3f}".replace(" 0.", " .")

@@ -53,7 +53,10 @@ class Bleu(BaseMetric):
     name = "bleu"
 
     def columns(self, protocol: str) -> dict[str, Metric]:
-        about = "The share of n-grams, up to length {}, that a reference has too."
+        about = (
+            "BLEU: the share of n-grams, up to length {}, that a reference has too, "
+            "lowered where stories are shorter than their references."
+        )
         return {
             f"bleu_{n}": Metric(f"B-{n}", "bleu", about.format(n), formula=partial(bleu.value, n))
             for n in (1, 2, 3, 4)
