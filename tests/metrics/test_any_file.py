@@ -69,6 +69,12 @@ def test_a_list_of_references_is_not_glued(tmp_path, field):
     assert one(TOLD, saved(tmp_path, rows(**{field: HUMAN}))).systems == one(TOLD).systems
 
 
+@pytest.mark.parametrize("names", [("reference", "reference2"), ("ref_1", "ref_2", "ref_3")])
+def test_numbered_columns_of_references_all_count(tmp_path, names):
+    cells = [{"id": k} | dict(zip(names, [*v, ""], strict=False)) for k, v in HUMAN.items()]
+    assert one(TOLD, write_csv(tmp_path / "r.csv", cells)).systems == one(TOLD).systems
+
+
 def test_numpy_writes_lists_without_commas(tmp_path):
     cells = {key: f"[{a!r}\n {b!r}]" for key, (a, b) in HUMAN.items()}
     file = write_csv(tmp_path / "r.csv", rows(references=cells))
@@ -84,7 +90,8 @@ def test_a_list_that_could_be_references_or_passages_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "names", [("text", "model_story"), ("story", "text"), ("pred_greedy", "pred_beam")]
+    "names",
+    [("text", "model_story"), ("story", "text"), ("pred_greedy", "pred_beam"), ("pred", "pred2")],
 )
 def test_two_fields_that_could_be_the_story_are_named(tmp_path, names):
     file = saved(tmp_path, rows(**dict(zip(names, (FIRST, WHOLE), strict=True))))

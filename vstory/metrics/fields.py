@@ -15,8 +15,9 @@ CUT = ("passages", "segments", "sentences")  # a list under these names is alway
 _SINGLE = (*CUT, "story_text_normalized", "sep_story", "story", "text")
 _STORIES = (*_SINGLE, "stories", "caption", "captions")
 # One file may hold both sides. A field that names its side is read for that side alone.
-_PREDICTION = re.compile(r"(^|_)(pred(s|ict\w*)?|hyp(s|othes.s)?|generat\w+|outputs?)(_|$)")
-_REFERENCE = re.compile(r"(^|_)(ref|reference|target|gold|gt|ground_?truth|human)s?(_|$)")
+_PREDICTION = re.compile(r"(^|_)(pred(s|ict\w*)?|hyp(s|othes.s)?|generat\w+|outputs?)\d*(_|$)")
+_REFERENCE = re.compile(r"(^|_)(ref|reference|target|gold|gt|ground_?truth|human)s?\d*(_|$)")
+_REFERENCE_COLUMN = re.compile(r"ref(erence)?_?\d*")
 _NO_STORY = re.compile(
     "prompt|question|instruction|input|title|description|reason|thinking|note|comment|original|"
     "anonymi|name|path|file|signature|config|date|time|_(at|by|id|dir|type|format)$"
@@ -57,6 +58,7 @@ class Fields:
     ids: list[str]  # the first that a record has counts
     texts: list[str]  # likewise. They agree wherever a record has several
     passages: list[str]  # numbered columns, where there is no field for the whole story
+    references: list[str]  # numbered columns that hold a whole story each
     photos: list[str]  # one that holds a list, or numbered columns
     order: str | None  # the photo's place, in a file with a row per photo
     lists_stories: bool  # a list of texts is several references
@@ -92,6 +94,10 @@ class Fields:
         texts, passages = present(wanted.texts), _numbered(names, _PASSAGE_COLUMN)
         if wanted.texts and not texts:
             raise refusal(f"has no field {' or '.join(wanted.texts)}", option)
+        columns = [name for name in names if _REFERENCE_COLUMN.fullmatch(name)]
+        stems = {name.rstrip("_0123456789") for name in columns}
+        if wanted.references and not texts and len(columns) > 1 and len(stems) == 1:
+            return cls(ids, [], [], columns, photos, order, True)
         if not texts:
             texts, rivals = _story_fields(sample, names, wanted.references, bool(passages))
             if not texts and not passages:
@@ -101,7 +107,7 @@ class Fields:
         last = texts[0].rpartition(".")[2] if texts else CUT[0]
         is_plural = bool(wanted.texts) or last not in _SINGLE
         several = wanted.references and is_plural and last not in CUT
-        return cls(ids, texts, [] if texts else passages, photos, order, several)
+        return cls(ids, texts, [] if texts else passages, [], photos, order, several)
 
 
 def get(record: Any, path: str) -> Any:

@@ -218,6 +218,9 @@ def _from_record(item: _Item, fields: Fields) -> list[Entry]:
             story.pop()
     album = None if record.get("album_id") is None else as_id(record["album_id"])
     rest = {"photos": photos, "album": album, "may_repeat": name == "album_id"}
+    if fields.references:
+        cells = filter(None, (get(record, column) for column in fields.references))
+        return [entry for cell in cells for entry in _stories(key, cell, place, False, **rest)]
     if _is_cut(fields):
         return [_entry(key, _list_or_text(story), place, **rest)]
     return _stories(key, story, place, fields.lists_stories, **rest)
