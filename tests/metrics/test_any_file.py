@@ -141,6 +141,15 @@ def test_limits_are_named(stories, message):
         ),
         ("USER: <image> Tell a story. ASSISTANT: {} {} {}</s>", "the prompt"),
         ("{} {} {}<|im_end|>", "special tokens"),
+        ("startseq {} {} {} endseq", "special tokens"),
+        ("user\nTell a story.\nmodel\n{} {} {}", "the prompt"),
+        ("<bos><start_of_turn>user\nGo.<end_of_turn>\n<start_of_turn>model\n{} {} {}", "prompt"),
+        ("<|channel|>analysis<|message|>Hm.<|end|><|channel|>final<|message|>{} {} {}", "think"),
+        ("Story: {} {} {}", "preface"),
+        ("1. {} 2. {} 3. {}", "labels"),
+        ("{}\\n{}<br/>{}", "breaks"),
+        ("{} | {} ||| {}", "breaks"),
+        ('{{"story": "Image 1: {}\\nImage 2: {}\\nImage 3: {}"}}', "labels"),
         ('```json\n{{"story": ["{}", "{}", "{}"]}}\n```', "code fences"),
     ],
 )
@@ -153,10 +162,20 @@ def test_a_raw_answer_gets_a_warning_or_is_cleaned(shape, mark):
 
 
 @pytest.mark.parametrize(
-    "story", ["We were #1. Here is the cake: [male] ate <unk>.", "Part of it, 2 * 3, was - odd."]
+    "story",
+    [
+        "We were #1. Here is the cake: [male] ate <unk>.",
+        "Part of it, 2 * 3, was - odd.",
+        "She counted. 3. 2. 1. Go! It was a story: the model won.",
+    ],
 )
 def test_a_plain_story_has_no_marks(story):
     assert (marks(story), clean(story)) == ([], [story])
+
+
+def test_pieces_of_words_are_joined_and_python_data_is_named():
+    assert clean("the wat@@ er was co ##ld .") == ["the water was cold ."]
+    assert marks("('a .', 'b .')") == marks("b'a .'") == ["JSON or Python data"]
 
 
 @pytest.mark.parametrize(

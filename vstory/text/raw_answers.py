@@ -10,18 +10,31 @@ _LABEL = (
     r"|(?<=[.!?\"] )[*_]*(?:image|picture|photo|frame) ?\d+[*_]* ?:[*_]*"
     r"|^[ \t]*(?:[*_]*\d{1,2}[.)][*_]*|[-*\u2022])[ \t]+(?=\S)"
 )
+_BREAK = r"(?-i:\\n)|<br ?/?>|(?<=[.!?] )\|+(?= )"
 # In the order of their removal.
 _MARKS = {
     name: re.compile(pattern, re.IGNORECASE | re.MULTILINE)
     for name, pattern in {
-        "the prompt": r"(?s)\A.*(?:\[/INST\]|(?-i:ASSISTANT:)|(?:^|\|>)assistant(?:<\|\w+\|>)?$)",
-        "reasoning (</think>)": r"(?s)\A.*</(?:think|thinking|reasoning)>|<think(?:ing)?>.*",
-        "special tokens": r"<\|[^|>\n]{1,40}\|>|</?(?!unk>)[a-z_]{1,20}>|\[(?:CLS|PAD|BOS|EOS)\]",
+        "written-out breaks (\\n, <br>, |)": _BREAK,
+        "the prompt": (
+            r"(?s)\A.*(?:\[/INST\]|(?-i:ASSISTANT:)|(?:^|\|>)assistant(?:<\|\w+\|>)?$)"
+            r"|\A\s*(?:<\w+>)*user$.*^(?:<start_of_turn>)?model$"
+        ),
+        "reasoning (</think>)": (
+            r"(?s)\A.*(?:</(?:think|thinking|reasoning)>|<\|channel\|>final|assistantfinal)"
+            r"|<think(?:ing)?>.*"
+        ),
+        "special tokens": (
+            r"<\|[^|>\n]{1,40}\|>|</?(?!unk>)[a-z_]{1,20}>|\[(?:CLS|PAD|BOS|EOS)\]"
+            r"|\b(?:start|end)seq\b"
+        ),
+        "pieces of words (@@, ##)": r"(?<=\w)(?:@@ | ##)(?=\w)",
         "code fences (```)": r"^```\w*|```$",
         "a preface or an offer of help": (
             r"\A\s*(?:(?:sure|certainly|of course|okay)[!,.] *)?here(?:.s| is| are) [^\n:.]*"
             r"\b(?:story|narrative|tale)\b[^\n:]*(?::|\n)"
             r"|^(?:let me know|would you like|i hope (?:you|this))[^\n]*\s*\Z"
+            r"|^[*_]*story[*_]*:[*_]*"
         ),
         "labels (Image 1:)": _LABEL,
         "Markdown headings (#)": (
@@ -34,14 +47,16 @@ _MARKS = {
     }.items()
 }
 _CUT = "\0"
-_DATA = re.compile(r"""\s*(?:array\()?[\[{][\s\[{]*['"]""")
+_INSTEAD = {_BREAK: "\n", _LABEL: _CUT}
+_DATA = re.compile(r"""(?s)\s*(?:(?:array\()?[\[{][\s\[{]*['"]|[(b](['"]).*\1,?\)?\s*\Z)""")
+_NUMBER = re.compile(r"(?<=[.!?\"]) +(?=\d{1,2}[.)] )")
 
 
 def marks(text: str) -> list[str]:
     """The names of all that is no part of the story."""
     found = []
     for name, pattern in _MARKS.items():
-        text, count = pattern.subn("", text)
+        text, count = pattern.subn("\n" * (pattern.pattern == _BREAK), text)
         found += [name] * bool(count)
     return found + ["JSON or Python data"] * bool(_DATA.match(text))
 
@@ -51,12 +66,15 @@ def clean(text: str) -> list[str]:
     if not marks(text):
         return [text]
     for pattern in _MARKS.values():
-        text = pattern.sub(_CUT if pattern.pattern == _LABEL else "", text)
+        if pattern.pattern == _LABEL and text.lstrip().startswith(("1. ", "1) ")):
+            text = _NUMBER.sub("\n", text)  # a numbered list on one line
+        text = pattern.sub(_INSTEAD.get(pattern.pattern, ""), text)
     parts = text.split(_CUT)
     with suppress(ValueError, RecursionError):
         data = json.loads(text, strict=False)
         if isinstance(data, dict):
             data = data.get("story", data.get("passages"))
         if isinstance(data, str | list) and all(isinstance(part, str) for part in data):
-            parts = [data] if isinstance(data, str) else data
+            inner = (data if isinstance(data, str) else _CUT.join(data)).split(_CUT)
+            parts = [part for each in inner for part in clean(each)]
     return [" ".join(part.split()) for part in parts if part.strip()] or [""]
