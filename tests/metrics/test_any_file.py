@@ -182,6 +182,7 @@ def test_pieces_of_words_are_joined_and_python_data_is_named():
     ("stories", "warning"),
     [
         (FIRST, "100% of its stories equal one of their references"),
+        (WHOLE | {2: "NaN"}, "1 story is empty: 2"),
         (HUMAN, "far longer than the references"),
         ({key: passages[0] for key, passages in TOLD.items()}, "far shorter"),
         ({1: "我们早上去了河边。水很冷。", 2: "เราไปทะเลสาบตอนเช้า"}, "Segment both sides"),

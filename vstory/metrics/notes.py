@@ -29,8 +29,13 @@ def empty_story_notes(alignment: Alignment) -> list[str]:
     return [
         f"{name}: {counted(len(empty), 'story is', 'stories are')} empty: {listed(empty)}."
         for name, cases in alignment.systems.items()
-        if (empty := [case.story.id for case in cases if not case.story.text.strip()])
+        if (empty := [case.story.id for case in cases if _is_empty(case.story.text)])
     ]
+
+
+def _is_empty(text: str) -> bool:
+    """A failed answer is often saved as the word for a missing value."""
+    return text.strip().lower() in ("", "nan", "none", "null")
 
 
 def text_notes(alignment: Alignment, options: Options) -> list[str]:
