@@ -69,6 +69,12 @@ def test_a_list_of_references_is_not_glued(tmp_path, field):
     assert one(TOLD, saved(tmp_path, rows(**{field: HUMAN}))).systems == one(TOLD).systems
 
 
+@pytest.mark.parametrize("names", [("reference", "reference2"), ("ref_1", "ref_2", "ref_3")])
+def test_numbered_columns_of_references_all_count(tmp_path, names):
+    cells = [{"id": k} | dict(zip(names, [*v, ""], strict=False)) for k, v in HUMAN.items()]
+    assert one(TOLD, write_csv(tmp_path / "r.csv", cells)).systems == one(TOLD).systems
+
+
 def test_numpy_writes_lists_without_commas(tmp_path):
     cells = {key: f"[{a!r}\n {b!r}]" for key, (a, b) in HUMAN.items()}
     file = write_csv(tmp_path / "r.csv", rows(references=cells))
@@ -84,7 +90,8 @@ def test_a_list_that_could_be_references_or_passages_is_refused(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "names", [("text", "model_story"), ("story", "text"), ("pred_greedy", "pred_beam")]
+    "names",
+    [("text", "model_story"), ("story", "text"), ("pred_greedy", "pred_beam"), ("pred", "pred2")],
 )
 def test_two_fields_that_could_be_the_story_are_named(tmp_path, names):
     file = saved(tmp_path, rows(**dict(zip(names, (FIRST, WHOLE), strict=True))))
@@ -134,6 +141,15 @@ def test_limits_are_named(stories, message):
         ),
         ("USER: <image> Tell a story. ASSISTANT: {} {} {}</s>", "the prompt"),
         ("{} {} {}<|im_end|>", "special tokens"),
+        ("startseq {} {} {} endseq", "special tokens"),
+        ("user\nTell a story.\nmodel\n{} {} {}", "the prompt"),
+        ("<bos><start_of_turn>user\nGo.<end_of_turn>\n<start_of_turn>model\n{} {} {}", "prompt"),
+        ("<|channel|>analysis<|message|>Hm.<|end|><|channel|>final<|message|>{} {} {}", "think"),
+        ("Story: {} {} {}", "preface"),
+        ("1. {} 2. {} 3. {}", "labels"),
+        ("{}\\n{}<br/>{}", "breaks"),
+        ("{} | {} ||| {}", "breaks"),
+        ('{{"story": "Image 1: {}\\nImage 2: {}\\nImage 3: {}"}}', "labels"),
         ('```json\n{{"story": ["{}", "{}", "{}"]}}\n```', "code fences"),
     ],
 )
@@ -146,16 +162,27 @@ def test_a_raw_answer_gets_a_warning_or_is_cleaned(shape, mark):
 
 
 @pytest.mark.parametrize(
-    "story", ["We were #1. Here is the cake: [male] ate <unk>.", "Part of it, 2 * 3, was - odd."]
+    "story",
+    [
+        "We were #1. Here is the cake: [male] ate <unk>.",
+        "Part of it, 2 * 3, was - odd.",
+        "She counted. 3. 2. 1. Go! It was a story: the model won.",
+    ],
 )
 def test_a_plain_story_has_no_marks(story):
     assert (marks(story), clean(story)) == ([], [story])
+
+
+def test_pieces_of_words_are_joined_and_python_data_is_named():
+    assert clean("the wat@@ er was co ##ld .") == ["the water was cold ."]
+    assert marks("('a .', 'b .')") == marks("b'a .'") == ["JSON or Python data"]
 
 
 @pytest.mark.parametrize(
     ("stories", "warning"),
     [
         (FIRST, "100% of its stories equal one of their references"),
+        (WHOLE | {2: "NaN"}, "1 story is empty: 2"),
         (HUMAN, "far longer than the references"),
         ({key: passages[0] for key, passages in TOLD.items()}, "far shorter"),
         ({1: "我们早上去了河边。水很冷。", 2: "เราไปทะเลสาบตอนเช้า"}, "Segment both sides"),
