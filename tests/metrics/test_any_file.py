@@ -114,6 +114,16 @@ def test_unknown_fields_are_listed_and_can_be_named(tmp_path):
         assert one(file, **options).systems == one(TOLD).systems
 
 
+def test_a_chats_prompts_are_no_part_of_its_story(tmp_path):
+    asked = {"role": "user", "content": "tell a story about these pictures ."}
+    lines = [
+        {"id": key, "messages": [asked, {"role": "assistant", "content": text}]}
+        for key, text in WHOLE.items()
+    ]
+    file = write_lines(tmp_path / "s.jsonl", lines)
+    assert one(file, text_field="messages.content").systems == one(TOLD).systems
+
+
 def test_ids_that_are_off_by_one_are_refused_even_for_a_subset():
     with pytest.raises(InputError, match="start at 0, but the references' at 1"):
         one({key - 1: text for key, text in WHOLE.items()}, subset=True)

@@ -28,6 +28,7 @@ _PHOTO_COLUMN = re.compile(rf"{_PHOTO}(?:_?(?:id|url|link|path))?_?(\d+)")
 _PASSAGE_COLUMN = re.compile(r"(?:passage|text|sentence|segment)_?(\d+)")
 _ORDER = re.compile(r"(\w+_)?(photo|image|frame|passage|sentence)_(order|position)")
 _PROSE = re.compile(r"\w\s+\S+\s+\S+\s+\w|[^\0-\x7f]{8}")  # four words, or a script without spaces
+_PROMPTERS = ("system", "developer", "user", "tool")
 _SAMPLED = 50
 
 
@@ -121,8 +122,9 @@ def get(record: Any, path: str) -> Any:
         return None
     elif re.fullmatch(r"-?\d{1,9}", head):
         value = record[int(head)] if -len(record) <= int(head) < len(record) else None
-    else:  # a name after a list is looked up in each of its items
-        return [found for item in record if (found := get(item, path)) is not None] or None
+    else:  # a name after a list is looked up in each of its items, but not in a chat's prompts
+        items = (item for item in record if get(item, "role") not in _PROMPTERS)
+        return [found for item in items if (found := get(item, path)) is not None] or None
     return get(value, rest) if rest else value
 
 
