@@ -42,7 +42,7 @@ def test_writing_gives_each_word_the_probability_that_training_does(stores, run,
     trained = [
         (target, chances[target].item())
         for reading in readings
-        for chances, target in zip(
+        for chances, (_, target) in zip(
             model.output(reading.hidden).softmax(1), reading.targets, strict=True
         )
         if target != model.vocabulary.END
