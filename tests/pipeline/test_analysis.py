@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import torch
@@ -47,7 +48,8 @@ def corpus_of(stories, **applied):
 
 
 def analysed(model, features, corpus=None, settings=DECODE):
-    bundle = Bundle(model, Manifest(recipe=model.recipe, features={}, seed=7, step=1))
+    manifest = Manifest(recipe=model.recipe, features={}, seed=7, step=1)
+    bundle = Bundle(model, manifest, Path())
     corpus = corpus or corpus_of(toy.STORIES)
     return analyse("run", bundle, features, corpus, settings, torch.device("cpu"))
 

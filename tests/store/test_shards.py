@@ -25,6 +25,7 @@ class Counting:
     """A feature depends on its batch, as a real model's last bits do."""
 
     layer, preprocessing, width, rows, runtime = "", "", 2048, 1, RuntimeSettings()
+    section, size = "encoder", 8
 
     def __init__(self, stop_after=float("inf"), weights="first"):
         self.crops, self.weights, self._stop_after = 0, weights, stop_after
