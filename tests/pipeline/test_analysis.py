@@ -74,13 +74,10 @@ def test_both_hierarchical_models_answer_the_same_queries_with_their_own_vectors
 
 
 @pytest.mark.parametrize(("punctuation", "stop"), [("keep", " ."), ("remove", "")])
-def test_the_papers_queries_come_first_where_their_words_are_known(
-    stores, monkeypatch, punctuation, stop
-):
+def test_the_papers_queries_come_first_where_their_words_are_known(stores, punctuation, stop):
     told = ("the wedding was long", "the coffee was beautiful", "the tea was beautiful")
     stories = [replace(toy.STORIES[0], passages=tuple(passage + stop for passage in told))]
-    monkeypatch.setattr(toy, "STORIES", stories)
-    model, features = toy.build("hlstm", stores)
+    model, features = toy.build("hlstm", stores, stories=stories)
     coffee, tea = model.vocabulary.encode("coffee tea")
     model.word_table.weight.data[tea] = 0.01 * model.word_table.weight[coffee]
     analyses = analysed(model, features, corpus_of(stories, punctuation=punctuation))
