@@ -32,6 +32,7 @@ def store(folder, name, keys, rows, **extras):
     [("vcl_insightface", None), ("tapm_obj", None), ("cast", 0), ("vcl_insightface", 1)],
     ids=["no detection", "no detection in TAPM", "no person", "no face"],
 )
+@pytest.mark.slow
 def test_a_whole_corpus_without_them_trains_and_gets_stories(tmp_path, seeded, run, label):
     found, nobody = int(label is not None), {"detection": np.zeros(0, int)}
     kinds = {"label": np.full(found * len(LABELS), label or 0)}

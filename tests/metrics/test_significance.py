@@ -14,6 +14,7 @@ def resampled(bootstrap, *seeds):
 
 
 @pytest.mark.parametrize("case", CASES)
+@pytest.mark.slow
 def test_systems_that_do_not_differ_are_told_apart_in_about_5_percent_of_trials(case):
     assert 0.025 < rejection_rate(case, trials=1000) < 0.07
 

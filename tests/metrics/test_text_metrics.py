@@ -121,6 +121,7 @@ def test_the_ptb_tokenizer_keeps_every_story_on_its_own_line():
     assert tokenised[:10:2] == ["", *["a dog"] * 4]
 
 
+@pytest.mark.slow
 def test_meteor_starts_once_for_many_systems(monkeypatch):
     from vstory.metrics.ngram import meteor
 

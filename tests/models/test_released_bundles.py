@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 
+import pytest
 import torch
 
 from tests.models.toy import STORIES
@@ -12,6 +13,8 @@ from vstory.models.data import Features
 from vstory.models.generation import write_stories
 from vstory.models.settings import DecodeSettings
 from vstory.store.reader import Store
+
+pytestmark = pytest.mark.slow
 
 METHODS = [{}, {"beam": 2, "no_repeat_ngram": 2}, {"sample": True, "temperature": 1.5}]
 IN_THE_RELEASE = """

@@ -18,6 +18,8 @@ from vstory.corpus.records import Person
 from vstory.inference.image_sequence import Limits, gather, with_corrections
 from vstory.report.story_page import story_page
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def day(tmp_path):

@@ -25,6 +25,8 @@ from vstory.project.project_files import LIBRARY, names_in_checkout, sources_in
 from vstory.project.scaffold import create_project, upgrade_project
 from vstory.project.template import render_project, sample_params
 
+pytestmark = pytest.mark.slow
+
 TINY = {f"sample.{split}_films": 1 for split in ("train", "val", "test")} | {
     "sample.sequences_per_film": 2
 }

@@ -35,7 +35,7 @@ class Measurer:
 
     weights, layer, preprocessing, width = "none", "size", "none", 5
     runtime = RuntimeSettings()
-    rows = 1
+    section, size, rows = "encoder", 8, 1
 
     def __init__(self):
         self.crops = 0

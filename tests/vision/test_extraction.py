@@ -29,6 +29,8 @@ from vstory.vision.detector import Detection, TransformersDetector, keep_best
 from vstory.vision.encoders import GridEncoder, PooledEncoder
 from vstory.vision.settings import CnnSettings, DetectSettings, EncoderSettings
 
+pytestmark = pytest.mark.slow
+
 DETECT = DetectSettings(shortest_edge=240, longest_edge=640, min_score=0.9)
 POOLED = EncoderSettings(model=ENCODER, batch_size=2)
 

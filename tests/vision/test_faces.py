@@ -22,6 +22,8 @@ from vstory.vision.face_pack import CPU, CUDA, VARIABLE, check_faces, load_pack
 from vstory.vision.faces import InsightFaceModel
 from vstory.vision.settings import FaceSettings
 
+pytestmark = pytest.mark.slow
+
 STORY = "2400"
 
 

@@ -19,6 +19,8 @@ from vstory.vision.cascade.detector import MmdetDetector
 from vstory.vision.cascade.weights import Checkpoint, in_mmdet_layout, load_weights
 from vstory.vision.settings import DetectSettings
 
+pytestmark = pytest.mark.slow
+
 # mmdet's ConvNeXt config has the same neck and heads as the published Swin models.
 SAME_HEADS = "convnext/cascade-mask-rcnn_convnext-t-p4-w7_fpn_4conv1fc-giou_amp-ms-crop-3x_coco.py"
 RETINANET = "retinanet/retinanet_r18_fpn_1x_coco.py"
