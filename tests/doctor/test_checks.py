@@ -49,6 +49,7 @@ def test_the_step_meets_the_product_that_needed_a_compiler():
         assert report(device, ON_CPU)["step"].startswith("failed step RuntimeError: Failed to find")
 
 
+@pytest.mark.slow  # the hub client refuses even loopback when it is offline
 def test_weights_are_found_without_a_download(tmp_path, host, monkeypatch):
     monkeypatch.setattr(host.RequestHandlerClass, "do_HEAD", lambda h: h.do_GET(), raising=False)
     template = host.url + "/{repo_id}/{revision}/{filename}"

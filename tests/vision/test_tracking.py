@@ -93,6 +93,7 @@ def encoder(cpu):
 @pytest.mark.parametrize(
     "shown", [[(0, 1), (1,), (2, 1), (0, 2)], [(0,), (0,), (0,)], [(), (0, 1)], [()]]
 )
+@pytest.mark.slow
 def test_drawn_figures_are_followed_without_faces(encoder, shown):
     rng = np.random.default_rng(7)
     cast, frames = draw_cast(3, rng), []
@@ -106,6 +107,7 @@ def test_drawn_figures_are_followed_without_faces(encoder, shown):
     assert all(person.main for image in people for person in image)
 
 
+@pytest.mark.slow
 def test_other_weights_than_the_fitted_ones_are_refused(encoder, monkeypatch):
     monkeypatch.setattr(encoder, "weights", "other")
     with pytest.raises(InputError, match=r"track\.model: .* has other weights"):
