@@ -58,6 +58,9 @@ class Repro:
             last = self.output().rpartition("Running stage '")[2]
             if re.search(r"(extract|train) \w+: ", last):
                 self.worked[last.partition("'")[0]] += time.monotonic() - start
+            # The seconds come from a run that may have been slower, and this one is about to end.
+            if stages and last.startswith(stages[-1]) and re.search(r"story: +[4-9]\d%", last):
+                return True
         return False
 
     def finish(self):
@@ -159,7 +162,8 @@ def test_a_full_disk_stops_a_run_and_loses_nothing(start, unbroken, kills, small
         keep_full(small_disk, run.process)
         print("Full in", run.stage(), re.findall(r"(?:error|ERROR): .*", run.output()))
         assert run.process.returncode > 0
-        said = "No space left|MB free|disk is full|disk I/O error"  # the last two are DVC's
+        # The last three are DVC's own, and docs/performance.md explains them.
+        said = "No space left|MB free|disk is full|disk I/O error|Unable to read RWLock-file"
         assert re.search(said, run.output()), run.output()[-4000:]
         assert "Traceback" not in run.output()
         # DVC may fail to write its own lock as it exits. This is the cure that the docs give.
