@@ -2,23 +2,19 @@
 graph:
   draw: [sample]
   data_set: data/sample
-  boxes:
-    given: {after: data/corpus/images.jsonl}
+  boxes: {}
   detect:
     objects: {after: data/corpus/images.jsonl}
-  faces:
-    persons: {after: data/given.jsonl}
+  faces: {}
   track: {}
   cast_oracle: {}
   oracle: {}
   encode:
     global: {after: data/corpus/images.jsonl}
     obj: {after: data/detect.h5}
-    regions: {after: data/faces.h5}
     grid: {after: data/corpus/images.jsonl}
   embed_text:
     bert: {after: data/corpus/images.jsonl}
   tracks: data/corpus/images.jsonl
-  probe:
-    characters: {after: data/features/regions.h5}
+  probe: {}
   analyse: []

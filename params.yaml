@@ -52,7 +52,7 @@ corpus:
 # The synthetic sample.
 sample:
   seed: 0
-  train_films: 36
+  train_films: 30
   val_films: 4
   test_films: 12
   cast: 3
@@ -60,7 +60,7 @@ sample:
   newcomer_leaves: 0.25       # when one of two people leaves, the chance that it is the later one
   frames_per_film: 7
   images_per_sequence: 5
-  sequences_per_film: 16
+  sequences_per_film: 8
   stories_per_sequence: 2
 
 # Pretrained models: each is a name on huggingface.co, or a folder.
@@ -214,9 +214,11 @@ score:
   protocol: vist              # vist or coco
   group: sequence             # sequence, or source: a scene's or album's stories are its references
   resamples: 2000             # of the bootstrap
+  metrics: []                 # more of them, such as alignment, or your own as module:Class
+  settings: {}                # by metric
 
 # After you turn one on or off, `vstory use` brings graph.yaml up to date.
 analyses:
-  probe: true                 # how well each feature tells characters apart; needs labels
+  probe: false                # how well each feature tells characters apart; needs labels
   lstm: false                 # nearest sentences and words, and word probabilities by beam size
   track: false                # track the cast even if no run needs it, for cm_tracked

@@ -76,7 +76,7 @@ def see(root: Path, params: Params) -> tuple[list[Seen], str]:
         seen = [
             Seen(
                 s,
-                [inputs.in_image(images[image]) for image in s.images if image in images],
+                inputs.in_images([images[image] for image in s.images if image in images]),
                 {c.id: inputs.of_portrait(cast[c.portrait]) for c in s.characters if c.portrait},
             )
             for s in tqdm(labelled, "look")

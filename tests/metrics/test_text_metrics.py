@@ -16,7 +16,9 @@ from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 from tests.builders import vstory
 from vstory.core.errors import InputError
 from vstory.metrics import score
+from vstory.metrics.ngram import meteor, paraphrases
 from vstory.metrics.ngram.protocols import PROTOCOLS
+from vstory.text.jars import jar
 
 OVERLAPS = "bleu,rouge_l,cider"
 
@@ -123,8 +125,6 @@ def test_the_ptb_tokenizer_keeps_every_story_on_its_own_line():
 
 @pytest.mark.slow
 def test_meteor_starts_once_for_many_systems(monkeypatch):
-    from vstory.metrics.ngram import meteor
-
     starts, run_java = [], meteor.run_java
     monkeypatch.setattr(meteor, "run_java", lambda *given: starts.append(1) or run_java(*given))
     loop = "the dog and " * (meteor.MOST_WORDS // 3)  # the worst case for the aligner
@@ -132,6 +132,28 @@ def test_meteor_starts_once_for_many_systems(monkeypatch):
     found = score(systems, {1: ["a b c", "the dog and " * 100]}, metrics="meteor").systems
     assert (found["right"], found["wrong"], starts) == ({"meteor": 100}, {"meteor": 0}, [1])
     assert 0 < found["loop"]["meteor"] < 100
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("protocol", PROTOCOLS)
+def test_meteor_needs_only_the_paraphrases_that_its_texts_have(monkeypatch, protocol):
+    pairs = [
+        ("the u.s. won", ["the united states won", "america won"]),
+        ("the u.s.a. , that's it", ["america , that is it"]),
+        ("we had lots of fun...a lot", ["we had a great deal of fun"]),
+        ("research &amp; development", ["r &amp; d", "R&D"]),
+        ("a well-known caf\u00e9 - don't go", ["a famous coffee shop -- do not go"]),
+        ("a lot of people had a good time at last", ["many folks finally enjoyed themselves"]),
+        ("in order to help , we couldn't stay", ["so as to assist , we were unable to remain"]),
+        ("it is 10% more|||less", ["it is ten per cent more", ""]),
+    ]
+    task, whole = PROTOCOLS[protocol].meteor, jar(paraphrases.TABLE)
+    monkeypatch.setattr(meteor, "_LINES_PER_COPY", 2)
+    ours = meteor.statistics(task, pairs)
+    monkeypatch.setattr(meteor, "_LINES_PER_COPY", 100)
+    monkeypatch.setattr(meteor, "write_usable_table", lambda table, *_: table.symlink_to(whole))
+    assert ours.tolist() == meteor.statistics(task, pairs).tolist()
+    assert ours[:, 16:20].any(1).sum() >= 2  # the counts of paraphrases
 
 
 def test_a_story_too_long_for_meteor_is_refused_at_once():

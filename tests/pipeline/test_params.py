@@ -137,7 +137,7 @@ def test_stores_and_stages_follow_the_runs(params):
     edit(params, r"  bert_hlstm:\n(    .*\n)+", "")
     use_preset(params, None, None)
     graph = Params.load(params.with_name("graph.yaml")).read("graph", dict)
-    assert (list(graph["encode"]), graph["embed_text"]) == (["global", "obj", "regions"], {})
+    assert (list(graph["encode"]), graph["embed_text"]) == (["global", "obj"], {})
     edit(params, r"(  vcl:\n(?:    .*\n)+)", r"\1# about the machine\n")
     use_preset(params, "sample", None)
     assert "sentences]\n# about the machine\n\nruntime:" in params.read_text()
@@ -224,8 +224,11 @@ def test_what_the_labels_do_not_suffice_for_is_left_out(params, tmp_path, caplog
     sequences = read_listing(data)[1].sequences
     with pytest.raises(InputError, match=r"oracle needs labels for half of the train .*\(0 of 2"):
         check_labels(derive_graph(with_oracle), sequences, "vwp")
+    use_preset(params, "sample", None)
+    edit(params, "probe: false", "probe: true")
+    with_probe = Params.load(params)
     with pytest.raises(InputError, match="the probe needs labels with a box"):
-        check_labels(derive_graph(use_preset(params, "sample", None)), sequences, "vwp")
+        check_labels(derive_graph(with_probe), sequences, "vwp")
 
 
 def test_a_missing_section_takes_its_defaults_and_the_rest_stays(params):
@@ -240,7 +243,7 @@ def test_a_missing_section_takes_its_defaults_and_the_rest_stays(params):
     [
         (r"\[global, obj\]", "[global, oracle]", "oracle"),
         ("backend: transformers", "backend: given", "detect"),
-        ("probe: true", "probe: false", "probe"),
+        ("probe: false", "probe: true", "probe"),
         (r"cast_bias: \S+", "cast_bias: 2.0", "track"),
     ],
 )

@@ -5,6 +5,7 @@ from contextlib import contextmanager
 
 import numpy as np
 import pytest
+import torch
 
 from tests.builders import picture
 from vstory.core.boxes import Box
@@ -33,11 +34,11 @@ class Counting:
     def resize(self, image):
         return np.full(self.width, np.asarray(image).mean())
 
-    def encode(self, resized):
+    def on_device(self, resized):
         self.crops += len(resized)
         if self.crops > self._stop_after:
             raise KeyboardInterrupt
-        return np.stack(resized) + resized[0] / 100
+        return torch.tensor(np.stack(resized) + resized[0] / 100)
 
 
 @pytest.fixture(scope="module")

@@ -4,6 +4,7 @@ from unittest.mock import Mock
 
 import numpy as np
 import pytest
+import torch
 
 from tests.builders import picture
 from vstory.core.boxes import Box
@@ -43,9 +44,9 @@ class Measurer:
     def resize(self, crop):
         return np.array([*crop.size, *crop.getpixel((0, 0))])
 
-    def encode(self, resized):
+    def on_device(self, resized):
         self.crops += len(resized)
-        return np.stack(resized)
+        return torch.tensor(np.stack(resized))
 
 
 class Fixed:

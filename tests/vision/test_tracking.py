@@ -99,7 +99,7 @@ def test_drawn_figures_are_followed_without_faces(encoder, shown):
     cast, frames = draw_cast(3, rng), []
     for place, prop, who in zip(PLACES, PROPS, shown, strict=False):
         image, painted = paint_shot(Shot(place, prop, who), cast, rng)
-        frames.append(encoder.look(image, [(each.body, None) for each in painted.values()]))
+        frames += encoder.look([encoder.crop(image, [(p.body, None) for p in painted.values()])])
     people = track(frames, {}, load_fitted(encoder, SETTINGS), faces=False)
     assert [[p.character for p in image] for image in people] == [
         [f"person{who + 1}" for who in image] for image in shown

@@ -1,5 +1,8 @@
 """The `vstory` command. Each subcommand imports what it needs itself, so that help is instant."""
 
+import atexit
+import gc
+
 import typer
 
 from vstory.cli.check import check
@@ -29,5 +32,8 @@ app.add_typer(study, name="study")
 
 
 def main() -> None:
+    # Large files and torch make a million objects, which each full collection would visit.
+    gc.set_threshold(10_000, 10, 100)
+    atexit.register(gc.freeze)
     with command_line():
         app()

@@ -164,7 +164,8 @@ def score(
     for run, systems in runs.items():
         if wrong := [name for name in map(wrong_images_row, systems) if others.pop(name, None)]:
             others[wrong_images_row(run)] = wrong
-    summary = scores.summary(runs | others, resamples)
+    needs_draws = intervals or seeds or pairs or controls
+    summary = scores.summary(runs | others, resamples if needs_draws else 1)
     tests = (
         summary.compare_pairs(pairs)
         if holm or all_pairs

@@ -3,7 +3,6 @@
 from collections.abc import Sequence
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 
 def everyone(people: Sequence[set[str]]) -> list[str]:
@@ -25,6 +24,13 @@ def pair_scores(shown: np.ndarray, mentioned: np.ndarray) -> np.ndarray:
     return (shown.T @ padded / len(shown) + 1) / 2
 
 
+def best_pairs(scores: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows and columns, each used once, whose scores have the largest sum."""
+    from scipy.optimize import linear_sum_assignment  # slow to import, and most stages need none
+
+    return linear_sum_assignment(scores, maximize=True)
+
+
 def namesakes(names: Sequence[str | None], people: Sequence[str]) -> np.ndarray:
     """[shown characters, mentioned people]: true where a person has the character's name."""
     same = [[name == person for person in people] for name in names]
@@ -39,6 +45,6 @@ def best_assignment(
     if same_name is not None:
         # Scores move in steps of 1 / m, and all bonuses together stay below one step.
         scores[:, : same_name.shape[1]] += same_name / (len(shown) * (len(scores) + 1))
-    characters, columns = linear_sum_assignment(scores, maximize=True)
+    characters, columns = best_pairs(scores)
     real = columns < mentioned.shape[1]
     return characters[real], columns[real]

@@ -25,6 +25,7 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_32", "cp1252"]
 _WITHOUT_BOM = {0: ["utf_32", "utf_16_be"], 1: ["utf_16_le"]}
 _NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"\x1f\x8b")  # zip, old Office, gzip
 _ROWS_ABOVE_HEADER = 20
+_WHOLE_NUMBER = re.compile(r"(\d+)[.,]0+")
 
 
 def read_text(path: Path, max_mb: int = MAX_FILE_MB) -> str:
@@ -58,10 +59,9 @@ def read_text(path: Path, max_mb: int = MAX_FILE_MB) -> str:
 
 def numbered_lines(text: str) -> Iterator[tuple[int, str]]:
     """The lines that hold anything. Unlike `splitlines`, this leaves U+2028 inside its story."""
-    ending = r"\r?\n" if "\n" in text else r"\r"
-    for number, line in enumerate(re.split(ending, text), start=1):
+    for number, line in enumerate(text.split("\n" if "\n" in text else "\r"), start=1):
         if line.strip():
-            yield number, line
+            yield number, line.removesuffix("\r")
 
 
 def parse_json(text: str, path: Path, first_line: int = 1, **options: Any) -> Any:
@@ -108,7 +108,8 @@ def read_json_lines(path: Path) -> Iterator[tuple[int, Any]]:
 
 def as_id(value: object) -> str:
     """One spelling for 7, "7" and a spreadsheet's "7.0"."""
-    return re.sub(r"^(\d+)[.,]0+$", r"\1", str(value).strip())
+    text = str(value).strip()
+    return whole[1] if (whole := _WHOLE_NUMBER.fullmatch(text)) else text
 
 
 def as_name(text: str) -> str:

@@ -33,7 +33,7 @@ def generate_run(run: str, seed: int, params: Params) -> None:
         return
     decode = params.read("decode", DecodeSettings)
     tracked = corpus.sequences_in("test") if plan.recipe.run.slots == "oracle" else None
-    if plan.recipe.run.reads_tracks(decode):
+    if reads_tracks := plan.recipe.run.reads_tracks(decode):
         tracked = list(read_tracks(paths.TRACKS, corpus.sequences_in("test")).values())
         if plan.recipe.run.slots == "cast_oracle":
             tracked = labels_first(corpus.sequences, tracked)
@@ -52,7 +52,6 @@ def generate_run(run: str, seed: int, params: Params) -> None:
             for key, story in stories.items()
         ]
 
-    reads_tracks = plan.recipe.run.reads_tracks(decode)
     lines = write() if model.phases() else written_once(run, seed, decode, reads_tracks, write)
     targets = model.targets(features, examples(corpus, "test", style))
     xent = measure_xent(model, features, corpus, targets, device)

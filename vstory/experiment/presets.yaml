@@ -4,8 +4,7 @@
 sample: &small
   seeds: [0]
   runs: [seq2seq_obj, vcl, bert_hlstm]
-  analyses: {probe: true}
-  sample: {train_films: 36}
+  sample: {train_films: 30, sequences_per_film: 8}
   detect: {shortest_edge: 240, longest_edge: 640, top_k: 4, min_score: 0.9}
   faces: {backend: given}
   track: {faces: false}
@@ -31,12 +30,12 @@ sample-all:
   runs: [seq2seq, seq2seq_obj, tapm, tapm_obj, vcl, vcl_body, oracle, cast,
          enc_dec, enc_attn_dec, hlstm, bert_hlstm]
   analyses: {probe: true, lstm: true}
+  sample: {train_films: 36}
 
 sample-long:
   <<: *small
   seeds: [0, 1, 2]
   runs: [seq2seq, seq2seq_obj, vcl, oracle, cast]
-  analyses: {}
   sample: {train_films: 96, val_films: 6}
   gpt:
     <<: *gpt
@@ -47,7 +46,6 @@ sample-vcl:
   <<: *small
   seeds: [0, 1, 2]
   runs: [seq2seq_obj, vcl, vcl_first_only, vcl_joint_only, cast, cast_oracle]
-  analyses: {}
   sample: {train_films: 96, val_films: 12, test_films: 24, sequences_per_film: 6,
            cast: 4, chance_to_stay: 0.4, newcomer_leaves: 0.0}
   detect: {backend: given}
@@ -59,7 +57,6 @@ sample-vcl:
 # The papers' model families, at their smallest.
 sample-paper:
   <<: *small
-  analyses: {}
   encoder: {model: microsoft/swin-tiny-patch4-window7-224, batch_size: 16}
   cnn: {model: timm/vgg16.tv_in1k}
   bert: {model: google-bert/bert-base-uncased}

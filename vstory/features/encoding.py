@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
@@ -23,7 +23,14 @@ from vstory.vision.encoders import Encoder, GridEncoder, load_encoder
 from vstory.vision.regions import REGIONS, regions_of
 from vstory.vision.settings import CnnSettings, EncoderSettings
 
-_Settings = Any  # a section of params.yaml with a `model` and a `batch_size`
+
+class _Settings(Protocol):
+    """A section of params.yaml, such as `encoder`, `cnn` or `vlm`."""
+
+    @property
+    def model(self) -> str: ...
+    @property
+    def batch_size(self) -> int: ...
 
 
 class _Cuts(NamedTuple):
@@ -56,7 +63,8 @@ class _Encoding(Job):
 
     def compute(self, items: Shard, loaded: Iterator[list[np.ndarray]]) -> Iterator[Result]:
         batches = batched(chain.from_iterable(loaded), self.batch_size)
-        encoded = [self.empty[VALUES], *map(self.model.encode, batches)]
+        pending = list(map(self.model.on_device, batches))
+        encoded = [self.empty[VALUES], *(each.cpu().numpy() for each in pending)]
         ends = np.cumsum([item.size * self.model.rows for item in items])
         for item, values in zip(items, np.split(np.concatenate(encoded), ends[:-1]), strict=True):
             edges = item.content[1]

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 import numpy as np
 from pydantic import TypeAdapter
 
+from vstory.core.batching import prefetched
 from vstory.core.boxes import Box
 from vstory.core.errors import counted
 from vstory.core.files import hash_text
@@ -28,12 +29,12 @@ from vstory.store.layout import Provenance
 from vstory.store.reader import Store
 from vstory.vision.faces import Face, FaceModel
 from vstory.vision.settings import TrackSettings
-from vstory.vision.tracking.looks import Look, LookEncoder
+from vstory.vision.tracking.looks import Crops, Look, LookEncoder
 from vstory.vision.tracking.tracker import load_fitted, track, with_faces, worth_tracking
 
 log = logging.getLogger(__name__)
 
-_TRACKS = "tracks"
+_TRACKS, _DECODED_AT_ONCE = "tracks", 8
 _AS_JSON = TypeAdapter(list[People])
 _Scene = list[tuple[list[Image], tuple[Character, ...]]]  # per sequence
 
@@ -54,15 +55,11 @@ class TrackerInputs:
         self._known: dict[str, list[Look]] = {}
         self._portraits: dict[str, Look] = {}
 
-    def in_image(self, image: Image) -> list[Look]:
-        if image.hash not in self._known:
-            _, persons = read_persons(self._boxes, [image])
-            boxes = [Box(*box) for box in persons["box"].tolist()]
-            kept = worth_tracking(boxes, persons["score"].tolist(), image.height, self.settings)
-            faces = self._faces_in(image) or [None] * len(boxes)
-            people = with_faces(boxes, faces, kept)
-            self._known[image.hash] = self.encoder.look(load_image(self._root, image), people)
-        return self._known[image.hash]
+    def in_images(self, images: list[Image]) -> list[list[Look]]:
+        new = [image for image in distinct(images) if image.hash not in self._known]
+        looks = self.encoder.look(list(prefetched(self._crop, new, _DECODED_AT_ONCE)))
+        self._known |= {image.hash: own for image, own in zip(new, looks, strict=True)}
+        return [self._known[image.hash] for image in images]
 
     def of_portrait(self, character: Character) -> Look:
         path, digest = character.portrait or "", character.portrait_hash or ""
@@ -74,7 +71,8 @@ class TrackerInputs:
             if self._faces and not faces:
                 log.warning("%s: no face found, so %s goes by looks alone.", path, character.name)
             face = max(faces, key=lambda each: each.box.area, default=None)
-            self._portraits[digest] = self.encoder.look(image, [(Box(0, 0, *image.size), face)])[0]
+            crops = self.encoder.crop(image, [(Box(0, 0, *image.size), face)])
+            self._portraits[digest] = self.encoder.look([crops])[0][0]
         return self._portraits[digest]
 
     def made_from(self) -> str:
@@ -88,6 +86,13 @@ class TrackerInputs:
 
     def forget(self) -> None:
         self._known, self._portraits = {}, {}
+
+    def _crop(self, image: Image) -> Crops:
+        _, persons = read_persons(self._boxes, [image])
+        boxes = [Box(*box) for box in persons["box"].tolist()]
+        kept = worth_tracking(boxes, persons["score"].tolist(), image.height, self.settings)
+        people = with_faces(boxes, self._faces_in(image) or [None] * len(boxes), kept)
+        return self.encoder.crop(load_image(self._root, image), people)
 
     def _faces_in(self, image: Image) -> list[Face | None]:
         if self._faces is None:
@@ -117,7 +122,7 @@ class _Tracking(Job):
         for scene in loaded:
             tracks = [
                 track(
-                    list(map(inputs.in_image, images)),
+                    inputs.in_images(images),
                     {c.id: inputs.of_portrait(c) for c in characters if c.portrait},
                     fitted,
                     inputs.settings.faces,
@@ -184,5 +189,7 @@ def fill(cache: FeatureCache, target: Path) -> None:
     labelled = cache.sequences if inputs.settings.keep_labels else []
     kept = {s.id: s.appearances.people for s in labelled if s.appearances}
     unknown = (sequence for sequence in cache.sequences if sequence.id not in kept)
-    found = track_sequences(cache.images, unknown, inputs, cache.extractor(cache.hardware.device))
+    hardware = inputs.encoder.hardware
+    extractor = cache.extractor(hardware.device, hardware.precision)
+    found = track_sequences(cache.images, unknown, inputs, extractor)
     write_appearances(target, SOURCE, kept | found)

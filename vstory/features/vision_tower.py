@@ -40,12 +40,10 @@ class VisionTower(Encoder):
         self.rows, self.width = self.encode(blank).shape
 
     @torch.inference_mode()
-    def encode(self, resized: list[np.ndarray]) -> np.ndarray:
+    def on_device(self, resized: list[np.ndarray]) -> torch.Tensor:
         with self._hardware.autocast():
             output = self._model.base_model.get_image_features(**self._inputs(resized))
-        return (
-            torch.cat([each.flatten(0, -2) for each in output.pooler_output]).float().cpu().numpy()
-        )
+        return torch.cat([each.flatten(0, -2) for each in output.pooler_output]).float()
 
     def _inputs(self, resized: list[np.ndarray]) -> dict[str, torch.Tensor]:
         inputs = self._processor([[pixels.copy()] for pixels in resized], return_tensors="pt")

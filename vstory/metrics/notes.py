@@ -175,7 +175,7 @@ def _broken_conventions(texts: list[str]) -> list[str]:
     words = text.split()
     faults = {
         "upper case": sum(word != word.lower() for word in words),
-        "attached punctuation": sum(" " in normalise(word) for word in words),
+        "attached punctuation": sum(n * (" " in normalise(w)) for w, n in Counter(words).items()),
         "unusual spaces or accents": sum(
             not unicodedata.is_normalized("NFKC", word) for word in text.split(" ")
         ),

@@ -248,7 +248,7 @@ def _entry(key: Any, story: Any, place: str, **rest: Any) -> Entry:
         entry = Entry(key, " ".join(filter(None, story)), tuple(story), place, **rest)
     else:
         raise InputError(f"{place}: the story is neither a text nor a list of texts.", _LAYOUTS)
-    if len(entry.text.split(None, _MOST_WORDS)) > _MOST_WORDS:
+    if len(entry.text) > _MOST_WORDS and len(entry.text.split(None, _MOST_WORDS)) > _MOST_WORDS:
         raise InputError(f"{place}: is over the limit of {_MOST_WORDS:,} words.", "Shorten it.")
     return entry
 

@@ -15,6 +15,7 @@ from vstory.corpus.records import Image, Sequence
 from vstory.models.data import Features, Keys
 from vstory.models.settings import DecodeSettings, Run
 from vstory.models.storyteller import Storyteller
+from vstory.runtime.hardware import without_tf32
 from vstory.store.reader import Store
 from vstory.text.normalise import normalise
 from vstory.text.placeholders import PERSON, renumber
@@ -38,6 +39,7 @@ def features_for_writing(
     return Features(stores, casts, lambda key: load_image(root, by_hash[key]))
 
 
+@without_tf32()
 def write_stories(
     model: Storyteller,
     features: Features,

@@ -18,7 +18,6 @@ SEQUENCE_STORES = ("oracle", *CAST_STORES)  # character ids, which differ by seq
 TEXT_STORES = ("words", "sentences")
 VLM_STORE = "vlm_tokens"  # the output of a vision-language model's vision tower
 # Every other store has one vector per image: `global`, and those of the `features` section.
-_NOT_POOLED = ("obj", "grid", "regions", *CHARACTER_STORES, *SEQUENCE_STORES, *TEXT_STORES)
 
 _GPT, _TAPM = "vstory.models.gpt.model:GptStoryteller", "vstory.models.gpt.tapm:Tapm"
 _LOSSES = {"vcl": "vstory.models.gpt.coherence:CoherenceLoss"}
@@ -26,7 +25,8 @@ OBJECTIVES = ("xent", "vcl", "tapm", "vlm")  # each has a section of params.yaml
 
 
 def is_pooled(store: str) -> bool:
-    return store not in (*_NOT_POOLED, VLM_STORE)
+    others = (*CHARACTER_STORES, *SEQUENCE_STORES, *TEXT_STORES)
+    return store not in ("obj", "grid", "regions", VLM_STORE, *others)
 
 
 class Run(Settings):

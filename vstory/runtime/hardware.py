@@ -5,10 +5,13 @@ import logging
 import platform
 import re
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import torch
 
 from vstory.core.errors import InputError, SettingError
@@ -29,11 +32,27 @@ class Hardware:
     def __setstate__(self, state: dict[str, Any]) -> None:
         """A cluster's worker gets the same care as the machine that chose this."""
         self.__dict__.update(state)
-        _tune(self.device.type)
+        _tune(self.device.type, self.precision)
 
     def autocast(self) -> torch.autocast:
         mixed = self.precision != "fp32"
         return torch.autocast(self.device.type, _DTYPES[self.precision] if mixed else None, mixed)
+
+    def send(self, values: np.ndarray) -> torch.Tensor:
+        """Copy to the device. The host doesn't wait, so it can prepare the next batch."""
+        tensor = torch.from_numpy(values)
+        if self.device.type == "cuda":
+            tensor = tensor.pin_memory()
+        return tensor.to(self.device, non_blocking=True)
+
+
+@contextmanager
+def without_tf32() -> Iterator[None]:
+    before, torch.backends.cuda.matmul.allow_tf32 = torch.backends.cuda.matmul.allow_tf32, False
+    try:
+        yield
+    finally:
+        torch.backends.cuda.matmul.allow_tf32 = before
 
 
 def choose_hardware(settings: RuntimeSettings) -> Hardware:
@@ -41,7 +60,7 @@ def choose_hardware(settings: RuntimeSettings) -> Hardware:
     precision = fastest_precision(device) if settings.precision == "auto" else settings.precision
     if (device, precision) == ("cpu", "fp16"):
         raise SettingError("runtime.precision", "fp16 needs a GPU.", "Set runtime.precision: auto.")
-    _tune(device)
+    _tune(device, precision)
     log.info("Running on %s%s in %s.", device, reason, precision)
     return Hardware(torch.device(device), precision)
 
@@ -126,10 +145,12 @@ def _is_amd() -> bool:
     return "AuthenticAMD" in (_CPU_INFO.read_text() if _CPU_INFO.exists() else platform.processor())
 
 
-def _tune(device: str) -> None:
+def _tune(device: str, precision: str) -> None:
     if device == "cpu":
         _keep_freed_memory()
         return
+    # TF32 is finer than the mixed precision around it. Who asks for fp32 gets fp32.
+    torch.backends.cuda.matmul.allow_tf32 = torch.backends.cudnn.allow_tf32 = precision != "fp32"
     # H100s prefer cuDNN's attention, which plans anew for each shape. A run has hundreds.
     torch.backends.cuda.enable_cudnn_sdp(False)
     # torch 2.14 sends outer products, as in the LSTMs' backward pass, to Triton, which needs a C

@@ -46,13 +46,17 @@ class Encoder(Reloaded):
     def resize(self, image: PIL.Image.Image) -> np.ndarray:
         return np.asarray(image.resize((self.size, self.size), PIL.Image.Resampling.BICUBIC))
 
-    @torch.inference_mode()
     def encode(self, resized: list[np.ndarray]) -> np.ndarray:
         """[images * rows, width]"""
-        pixels = torch.from_numpy(np.stack(resized)).to(self._hardware.device)
+        return self.on_device(resized).cpu().numpy()
+
+    @torch.inference_mode()
+    def on_device(self, resized: list[np.ndarray]) -> Tensor:
+        """Returns before a GPU is done, so that the next batch is copied while it computes."""
+        pixels = self._hardware.send(np.stack(resized))
         with self._hardware.autocast():
             features = self._forward(((pixels - self._mean) / self._std).permute(0, 3, 1, 2))
-        return features.float().flatten(0, -2).cpu().numpy()
+        return features.float().flatten(0, -2)
 
     def _forward(self, pixels: Tensor) -> Tensor:
         return self._model(pixels)
@@ -134,7 +138,7 @@ class CustomEncoder(Encoder):
         return super().resize(image) if self.size else np.asarray(image)
 
     @torch.inference_mode()
-    def encode(self, resized: list[np.ndarray]) -> np.ndarray:
+    def on_device(self, resized: list[np.ndarray]) -> Tensor:
         with self._hardware.autocast():
             vectors = self._model.encode(list(map(PIL.Image.fromarray, resized)))
         rows = np.stack([torch.as_tensor(row).float().cpu().numpy() for row in vectors])
@@ -144,7 +148,7 @@ class CustomEncoder(Encoder):
                 f"{self._name} gave the shape {list(rows.shape)} for {len(resized)} images.",
                 "Return one vector per image.",
             )
-        return rows
+        return torch.from_numpy(rows)
 
 
 def load_encoder(settings: EncoderSettings, hardware: Hardware, section: str) -> Encoder:

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from tqdm import tqdm
 
+from vstory.core.batching import prefetched
 from vstory.core.files import atomic, write_json
 from vstory.corpus import appearances
 from vstory.corpus.records import SPLITS, SYNTHETIC
@@ -18,6 +19,8 @@ from vstory.corpus.settings import SampleSettings
 
 Labels = dict[str, list[list[dict[str, Any]]]]
 
+_AT_ONCE = 2  # films; more threads would only wait for each other
+
 
 def write_sample(target: Path, settings: SampleSettings) -> None:
     sizes = (settings.train_films, settings.val_films, settings.test_films)
@@ -25,11 +28,9 @@ def write_sample(target: Path, settings: SampleSettings) -> None:
     rows: list[dict[str, str]] = []
     labels: Labels = {}
     with atomic(target) as folder:
-        for part, number in tqdm(films, "draw films"):
-            # Seeded per film, so that more training films leave the test films as they are.
-            rng = np.random.default_rng([settings.seed, part, number])
-            film_rows = _write_film(folder, f"{SPLITS[part]}{number:03}", settings, rng, labels)
-            rows += [row | {"split": SPLITS[part]} for row in film_rows]
+        drawn = prefetched(lambda film: _write_film(folder, *film, settings), films, _AT_ONCE)
+        for own_rows, own_labels in tqdm(drawn, "draw films", len(films)):
+            rows, labels = rows + own_rows, labels | own_labels
         with (folder / "sample.csv").open("w", encoding="utf-8", newline="") as file:
             table = csv.DictWriter(file, list(rows[0]))
             table.writeheader()
@@ -39,9 +40,11 @@ def write_sample(target: Path, settings: SampleSettings) -> None:
 
 
 def _write_film(
-    folder: Path, film: str, settings: SampleSettings, rng: np.random.Generator, labels: Labels
-) -> list[dict[str, str]]:
-    """Write one film's frames, add its labels, and return its rows."""
+    folder: Path, part: int, place: int, settings: SampleSettings
+) -> tuple[list[dict[str, str]], Labels]:
+    """Write one film's frames, and return its rows and labels."""
+    # Seeded per film, so that more training films leave the test films as they are.
+    film, rng = f"{SPLITS[part]}{place:03}", np.random.default_rng([settings.seed, part, place])
     cast = draw_cast(settings.cast, rng)
     shots = draw_shots(settings, rng)
     links = [f"images/{film}/shot_{number}.jpg" for number in range(len(shots))]
@@ -53,7 +56,7 @@ def _write_film(
         people.append(
             [{"box": p.body, "face": p.face, "character": f"char{i}"} for i, p in painted.items()]
         )
-    rows = []
+    rows, labels = [], {}
     for number, picks in enumerate(_pick_sequences(settings, rng)):
         labels[f"{film}-{number}-0"] = [people[pick] for pick in picks]
         for telling in range(settings.stories_per_sequence):
@@ -68,9 +71,10 @@ def _write_film(
                     "sep_story": "".join(f"{passage} [SENT] " for passage in passages),
                     "anonymised_story": "  ".join(anonymise(passages, cast)),
                     "imdb_id": film,
+                    "split": SPLITS[part],
                 }
             )
-    return rows
+    return rows, labels
 
 
 def _pick_sequences(settings: SampleSettings, rng: np.random.Generator) -> list[tuple[int, ...]]:

@@ -2,9 +2,8 @@
 
 import numpy as np
 from numpy.typing import ArrayLike
-from scipy.optimize import linear_sum_assignment
 
-from vstory.core.assignment import best_assignment, pair_scores
+from vstory.core.assignment import best_assignment, best_pairs, pair_scores
 
 
 def character_match(shown: ArrayLike, mentioned: ArrayLike, *, strict: bool = False) -> float:
@@ -15,7 +14,7 @@ def character_match(shown: ArrayLike, mentioned: ArrayLike, *, strict: bool = Fa
     """
     shown, mentioned = _checked(shown, mentioned)
     scores = pair_scores(shown, mentioned)
-    best = scores[linear_sum_assignment(scores, maximize=True)].sum()
+    best = scores[best_pairs(scores)].sum()
     return float(best / (max(scores.shape) if strict else shown.shape[1]))
 
 

@@ -1,5 +1,6 @@
 """METEOR 1.5. The authors' jar aligns the words; the score is computed here from its counts."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -11,6 +12,7 @@ from vstory.metrics.ngram.paraphrases import write_usable_table
 from vstory.text.jars import METEOR, jar, run_java
 
 MOST_WORDS = MAX_STORY_WORDS  # the aligner's time and memory grow with the square of the length
+_MOST_COPIES, _LINES_PER_COPY = 8, 100
 
 # The jar's counts: two lengths, two counts of function words, four per matcher, and three more.
 _MATCHES, _CHUNKS, _MATCHED = slice(4, 20), 20, slice(21, 23)
@@ -37,16 +39,18 @@ RANK = MeteorTask(("-norm",), 0.85, 0.2, 0.6, 0.75, (1.0, 0.6, 0.8, 0.6))
 
 
 def statistics(task: MeteorTask, pairs: list[tuple[str, list[str]]]) -> np.ndarray:
-    """[pairs, 23] for each hypothesis and its references, from one start of the jar."""
+    """[pairs, 23] for each hypothesis and its references. The jar runs once per core."""
     lines = [
         " ||| ".join(["SCORE", *(text.replace("|||", " ") for text in (*references, hypothesis))])
         for hypothesis, references in pairs
     ]
     distinct = list(dict.fromkeys(lines))
     arguments = ["-jar", str(jar(METEOR)), "-", "-", "-stdio", "-l", "en", *task.flags]
+    copies = min(os.cpu_count() or 1, _MOST_COPIES, 1 + len(distinct) // _LINES_PER_COPY)
     with TemporaryDirectory() as folder:
-        write_usable_table(table := Path(folder, "paraphrases.gz"), distinct)
-        found = run_java("METEOR", [*arguments, "-a", str(table)], distinct)
+        table, known = Path(folder, "paraphrases.gz"), (text for _, own in pairs for text in own)
+        write_usable_table(table, (hypothesis for hypothesis, _ in pairs), known)
+        found = run_java("METEOR", [*arguments, "-a", str(table)], distinct, copies)
     answers = dict(zip(distinct, found, strict=True))
     counts = np.array([answers[line].split() for line in lines], dtype=float)
     # A story that matches whole and in order is not fragmented at all.

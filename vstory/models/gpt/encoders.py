@@ -32,6 +32,17 @@ class Encoded:
     counts: tuple[int, ...]  # local rows per image
     is_person: tuple[bool, ...]  # per local row
 
+    def with_leading(self, rows: Tensor) -> "Encoded":
+        """With `rows` [images, count, width] before each image's local features."""
+        local, count = self.local.split(list(self.counts)), rows.shape[1]
+        persons = cut(list(self.is_person), self.counts)
+        return Encoded(
+            self.images,
+            torch.cat([each for pair in zip(rows, local, strict=True) for each in pair]),
+            tuple(count + own for own in self.counts),
+            tuple(each for own in persons for each in [False] * count + own),
+        )
+
 
 class FeatureEncoder(nn.Module):
     def __init__(self, width: int, hidden: int, settings: GptSettings) -> None:

@@ -23,7 +23,7 @@ from vstory.models.gpt.sliding import SlidingWriter, broken_up, slide
 from vstory.models.gpt.vocabulary import GptVocabulary
 from vstory.models.gpt.writer import GptWriter
 from vstory.models.losses import States
-from vstory.models.padding import indices, padded
+from vstory.models.padding import indices
 from vstory.models.settings import Recipe, is_pooled
 from vstory.models.slots import with_slot_numbers
 from vstory.models.storyteller import TokenStoryteller, storyteller_settings
@@ -125,7 +125,7 @@ class GptStoryteller(TokenStoryteller):
         pool, rows, places = self._add_persons(batch.pictures, encoded, persons, pool, rows)
         scored = [place for place, target in enumerate(targets) if target != layout.NO_TARGET]
         hidden = self.read(pool, rows, scored + places)
-        right = padded([[targets[place] for place in scored]], 0, hidden.device)[0]
+        right = indices([targets[place] for place in scored], hidden.device)
         ends = (right == END).long()
         tokens = hidden[: len(scored)]
         logits, right = self._logits(tokens, right) if with_text else (tokens, right)
@@ -232,7 +232,7 @@ class GptStoryteller(TokenStoryteller):
             values = self.encoders.standardised(pictures)
             return self.on_tokens(dropout(values, self.settings.encoder_dropout, self.training))
         turns = [turn for row in rows for turn in range(len(row.images))]
-        return self.image_marks(padded([turns], 0, self.image_marks.weight.device)[0])
+        return self.image_marks(indices(turns, self.image_marks.weight.device))
 
     def _pool(
         self, encoded: Encoded, marks: Tensor, tokens: list[list[int]] | None = None
@@ -265,7 +265,7 @@ class GptStoryteller(TokenStoryteller):
         places = [place for row in rows for place in row]
         if not places:
             return pool[:0]
-        inputs = nn.functional.embedding(padded([places], 0, pool.device)[0], pool)
+        inputs = nn.functional.embedding(indices(places, pool.device), pool)
         return read_rows(self.decoder, inputs, list(map(len, rows)), wanted)
 
     def _report_overflow(self, features: Features, training: list[Example]) -> None:

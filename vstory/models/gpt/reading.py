@@ -11,6 +11,7 @@ from torch.nn.functional import dropout, embedding, scaled_dot_product_attention
 from transformers import GPT2Model
 
 from vstory.models.padding import indices
+from vstory.runtime.linear import FrozenLinear
 
 _MOST_PADDING, _SHORT = 1.2, 32
 
@@ -30,13 +31,19 @@ def read_rows(
     states = _drop(states, first)
     blocks: Any = decoder.h
     for block in blocks:
-        mixed = attend(block.attn.c_attn(block.ln_1(states)))
+        mixed = attend(_linear(block.attn.c_attn, block.ln_1(states)))
         if wanted is not None and block is blocks[-1]:  # nothing reads the other places any more
             states, mixed = (each.index_select(0, index(wanted)) for each in (states, mixed))
-        states = states + _drop(block.attn.c_proj(mixed), later)
-        hidden = block.mlp.act(block.mlp.c_fc(block.ln_2(states)))
-        states = states + _drop(block.mlp.c_proj(hidden), later)
+        states = states + _drop(_linear(block.attn.c_proj, mixed), later)
+        hidden = block.mlp.act(_linear(block.mlp.c_fc, block.ln_2(states)))
+        states = states + _drop(_linear(block.mlp.c_proj, hidden), later)
     return decoder.ln_f(states)
+
+
+def _linear(layer: Any, inputs: Tensor) -> Tensor:
+    if torch.is_grad_enabled() or torch.is_autocast_enabled(inputs.device.type):
+        return layer(inputs)
+    return FrozenLinear(layer.weight.T, layer.bias)(inputs)
 
 
 def row_attention(

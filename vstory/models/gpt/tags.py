@@ -1,7 +1,6 @@
 """GPT-2 that reads, before each passage, the words that an image-text model finds in its image."""
 
 from collections import Counter
-from dataclasses import replace
 from typing import Any, Self
 
 import torch
@@ -10,7 +9,7 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 from transformers import AutoModel, AutoTokenizer
 
-from vstory.core.batching import batched, cut
+from vstory.core.batching import batched
 from vstory.core.errors import SettingError
 from vstory.models.batches import Pictures
 from vstory.models.data import Example, Features, store_keys
@@ -66,16 +65,8 @@ class TaggedGpt(GptStoryteller):
         return self.tokens[fits.topk(self.settings.tags).indices]
 
     def encode(self, pictures: Pictures) -> Encoded:
-        encoded, count = super().encode(pictures), self.settings.tags
         tags = self.decoder.wte(self.tags(pictures)) + self.ranks
-        boxes = encoded.local.split(list(encoded.counts))
-        persons = cut(list(encoded.is_person), encoded.counts)
-        return replace(
-            encoded,
-            local=torch.cat([rows for pair in zip(tags, boxes, strict=True) for rows in pair]),
-            counts=self._local_counts(pictures),
-            is_person=tuple(each for own in persons for each in [False] * count + list(own)),
-        )
+        return super().encode(pictures).with_leading(tags)
 
     def _local_counts(self, pictures: Pictures) -> tuple[int, ...]:
         return tuple(self.settings.tags + count for count in super()._local_counts(pictures))

@@ -14,7 +14,7 @@ from vstory.models.gpt.encoders import LOCAL_STORES, Encoded
 from vstory.models.gpt.model import GptStoryteller
 from vstory.models.gpt.settings import TapmSettings
 from vstory.models.losses import STORY, Phase, with_first_phase
-from vstory.models.padding import padded
+from vstory.models.padding import indices, padded
 from vstory.models.settings import Recipe
 from vstory.models.storyteller import Term
 
@@ -59,7 +59,7 @@ class ContextTokens(nn.Module):
         tokens = [torch.cat([s.mean(0).expand_as(s) for s in whole.split(list(lengths))])]
         for offset, values in zip(_AROUND, around, strict=True):
             or_none = torch.cat([values, torch.zeros_like(values[:1])])
-            places = padded([neighbours(lengths, offset)], 0, own.device)[0]
+            places = indices(neighbours(lengths, offset), own.device)
             tokens.append(embedding(places % len(or_none), or_none))
         return torch.stack(tokens, 1)
 
@@ -123,14 +123,8 @@ class Tapm(GptStoryteller):
         local = encoded.local.split(list(encoded.counts))
         means = torch.stack([rows.sum(0) / max(1, len(rows)) for rows in local])
         features = zip(self.contexts, (encoded.images, means), strict=False)
-        tokens = torch.cat([context(own, pictures.lengths) for context, own in features], 1)
-        persons = cut(list(encoded.is_person), encoded.counts)
-        return Encoded(
-            encoded.images,
-            torch.cat([rows for image in zip(tokens, local, strict=True) for rows in image]),
-            self._local_counts(pictures),
-            tuple(each for image in persons for each in [False] * tokens.shape[1] + image),
-        )
+        tokens = [context(own, pictures.lengths) for context, own in features]
+        return encoded.with_leading(torch.cat(tokens, 1))
 
     def _local_counts(self, pictures: Pictures) -> tuple[int, ...]:
         added = ContextTokens.COUNT * len(self.contexts) if self.tapm.context_tokens else 0

@@ -1,14 +1,17 @@
 """What the tracker keeps of each person box: DINOv2's patches, and their colours."""
 
-from dataclasses import dataclass
+from collections import defaultdict
+from dataclasses import dataclass, replace
 
 import numpy as np
 import PIL.Image
 import torch
 from transformers import AutoModel
 
+from vstory.core.batching import batched, cut
 from vstory.core.boxes import Box
 from vstory.runtime.hardware import Hardware
+from vstory.runtime.linear import freeze_linears
 from vstory.runtime.pretrained import fingerprint, load_transformer
 from vstory.runtime.reloading import Reloaded
 from vstory.vision.faces import Face
@@ -36,45 +39,85 @@ class Look:
         return self.face.embedding if self.face else None
 
 
+_Grid = tuple[int, int]  # rows and columns of patches
+_Layers = tuple[np.ndarray, np.ndarray]  # the last and an early one, with the class token first
+
+
+@dataclass(frozen=True)
+class Crops:
+    """All that the encoder needs of one image. Unlike the image, it is small."""
+
+    size: tuple[int, int]
+    people: list[tuple[Box, Face | None]]
+    pixels: list[np.ndarray]  # each person's, then the whole image's, unless nobody is in it
+    colours: list[np.ndarray]
+
+
 class LookEncoder(Reloaded):
     def __init__(self, name: str, hardware: Hardware) -> None:
         model = load_transformer(AutoModel, "track.model", name)
         self.weights, self._patch = fingerprint(model), model.config.patch_size
-        self._model, self._device = model.to(hardware.device), hardware.device
+        # Mixed precision only on a GPU, so that every CPU gives the same tracks.
+        on_gpu = hardware.device.type == "cuda"
+        self.hardware = hardware if on_gpu else replace(hardware, precision="fp32")
+        self._model, self._batch_size = model.to(hardware.device), 64 if on_gpu else 4
+        freeze_linears(self._model)
+        self._mean, self._std = (torch.tensor(x, device=hardware.device) for x in (_MEAN, _STD))
 
-    def look(self, image: PIL.Image.Image, people: list[tuple[Box, Face | None]]) -> list[Look]:
-        if not people:
-            return []
-        scene = unit(self._layers(image, *_SCENE)[0][0])
-        looks = []
-        for box, face in people:
-            # The same number of patches for everyone, in about the box's own shape.
-            rows = round((_PATCHES * box.height / box.width) ** 0.5)
-            rows = min(max(rows, _FEWEST_ROWS), _MOST_ROWS)
-            columns = round(_PATCHES / rows)
+    def crop(self, image: PIL.Image.Image, people: list[tuple[Box, Face | None]]) -> Crops:
+        pixels, colours = [], []
+        for box, _ in people:
+            rows, columns = grid = _grid(box)
             edges = [*np.floor(box[:2]).tolist(), *np.ceil(box[2:]).tolist()]
             crop = image.crop((edges[0], edges[1], edges[2], edges[3]))
-            last, early = self._layers(crop, rows, columns)
-            down, across = (np.indices((rows, columns)).reshape(2, -1) + 0.5) / [[rows], [columns]]
-            places = np.column_stack([box.left + across * box.width, box.top + down * box.height])
             quarters = _lab(crop.resize((2 * columns, 2 * rows), PIL.Image.Resampling.BOX))
-            colours = quarters.reshape(rows, 2, columns, 2, 3).swapaxes(1, 2).reshape(-1, 4, 3)
-            looks.append(
-                Look(box, face, image.size, scene, places, unit(last[1:]), early[1:], colours)
-            )
+            colours += [quarters.reshape(rows, 2, columns, 2, 3).swapaxes(1, 2).reshape(-1, 4, 3)]
+            pixels += [self._resize(crop, grid)]
+        pixels += [self._resize(image, _SCENE)] if people else []
+        return Crops(image.size, people, pixels, colours)
+
+    def look(self, images: list[Crops]) -> list[list[Look]]:
+        """The looks of each image's people."""
+        layers = self._layers([pixels for image in images for pixels in image.pixels])
+        looks: list[list[Look]] = []
+        for image, own in zip(images, cut(layers, (len(i.pixels) for i in images)), strict=True):
+            looks.append([])
+            for n, (box, face) in enumerate(image.people):
+                (last, early), scene = own[n], unit(own[-1][0][0])
+                patches = _centres(box), unit(last[1:]), early[1:], image.colours[n]
+                looks[-1].append(Look(box, face, image.size, scene, *patches))
         return looks
 
+    def _resize(self, image: PIL.Image.Image, grid: _Grid) -> np.ndarray:
+        size = (grid[1] * self._patch, grid[0] * self._patch)
+        return np.asarray(image.resize(size, PIL.Image.Resampling.BICUBIC))
+
     @torch.inference_mode()
-    def _layers(
-        self, image: PIL.Image.Image, rows: int, columns: int
-    ) -> tuple[np.ndarray, np.ndarray]:
-        """In fp32 and one crop at a time, so that tracks depend on no batch."""
-        size = (columns * self._patch, rows * self._patch)
-        pixels = (np.asarray(image.resize(size, PIL.Image.Resampling.BICUBIC)) / 255 - _MEAN) / _STD
-        inputs = torch.from_numpy(pixels).float().permute(2, 0, 1)[None].to(self._device)
-        output = self._model(inputs, output_hidden_states=True)
-        early = output.hidden_states[_TEXTURE_LAYER]
-        return output.last_hidden_state[0].cpu().numpy(), early[0].cpu().numpy()
+    def _layers(self, crops: list[np.ndarray]) -> list[_Layers]:
+        """Crops of one shape share a batch, so none is padded."""
+        by_shape, found = defaultdict(list), {}
+        for place, crop in enumerate(crops):
+            by_shape[crop.shape].append(place)
+        for places in (b for each in by_shape.values() for b in batched(each, self._batch_size)):
+            pixels = self.hardware.send(np.stack([crops[place] for place in places]))
+            inputs = ((pixels / 255 - self._mean) / self._std).permute(0, 3, 1, 2)
+            with self.hardware.autocast():
+                output = self._model(inputs, output_hidden_states=True)
+            both = torch.stack([output.last_hidden_state, output.hidden_states[_TEXTURE_LAYER]], 1)
+            found |= dict(zip(places, both.float(), strict=True))
+        return [tuple(found[place].cpu().numpy()) for place in range(len(crops))]
+
+
+def _grid(box: Box) -> _Grid:
+    """The same number of patches for everyone, in about the box's own shape."""
+    rows = min(max(round((_PATCHES * box.height / box.width) ** 0.5), _FEWEST_ROWS), _MOST_ROWS)
+    return rows, round(_PATCHES / rows)
+
+
+def _centres(box: Box) -> np.ndarray:
+    rows, columns = _grid(box)
+    down, across = (np.indices((rows, columns)).reshape(2, -1) + 0.5) / [[rows], [columns]]
+    return np.column_stack([box.left + across * box.width, box.top + down * box.height])
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
