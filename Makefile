@@ -32,6 +32,6 @@ install: $(VENV)/installed
 
 $(VENV)/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(VENV)/bin/python -m pip install -r requirements.txt
+	$(VENV)/bin/python -m pip install $(PIP_OPTIONS) -r requirements.txt
 	$(VENV)/bin/python -m pip install --no-deps -e .
 	touch $@

@@ -5,14 +5,18 @@ import warnings
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn.utils import parameters_to_vector
 
 from benchmarks.workload import Workload, stories_of
+from vstory.core.boxes import Box
+from vstory.corpus.image_files import load_image
 from vstory.models.batches import Batch
 from vstory.models.settings import DecodeSettings
 from vstory.models.storyteller import TokenStoryteller
 from vstory.runtime.hardware import Hardware
+from vstory.vision.tracking.looks import LookEncoder
 
 _CPU, _STORIES = Hardware(torch.device("cpu"), "fp32"), 4
 
@@ -24,7 +28,20 @@ def measure(work: Workload) -> dict[str, Any]:
         "vcl": _case(work.gpt("vcl"), frames, work.hardware),
         "sliding": _case(work.gpt("seq2seq_obj", "sliding"), frames, work.hardware),
         "hlstm": _case(work.lstm("hlstm"), photos, work.hardware),
+        "tracker": _looks(work),
     }
+
+
+def _looks(work: Workload) -> dict[str, float]:
+    """The tracker's patches of some overlapping boxes, in batches and in this precision."""
+    pictures = [load_image(work.frames, image) for image in work.vwp.images[:_STORIES]]
+    people: list[Any] = [(Box(0, 0, 60 + 40 * n, 160), None) for n in range(3)]
+    patches = []
+    for hardware in (work.hardware, _CPU):
+        encoder = LookEncoder(work.dinov2, hardware)
+        looks = encoder.look([encoder.crop(picture, people) for picture in pictures])
+        patches.append(np.concatenate([look.meaning for own in looks for look in own]))
+    return {"least_cosine": float((patches[0] * patches[1]).sum(1).min())}
 
 
 def _case(model: TokenStoryteller, batch: Batch, hardware: Hardware) -> dict[str, Any]:

@@ -5,11 +5,14 @@ made as long as the data set's own.
 """
 
 from collections import Counter
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import torch
 from torch import Tensor
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.baselines import PaddedGpt
 from benchmarks.timing import race
@@ -22,7 +25,26 @@ from vstory.models.settings import DecodeSettings
 from vstory.models.storyteller import TokenStoryteller
 
 ROUNDS = 2
-_PRODUCTS = {"mkldnn::_linear_pointwise", "aten::addmm", "aten::mm", "aten::bmm", "aten::mv"}
+_PRODUCTS = {"_linear_pointwise", "addmm", "mm", "bmm", "mv"}
+
+
+class _Products(TorchDispatchMode):
+    """Records the matrix products of a block, to run them again with nothing between them."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._calls: list[Callable[[], Any]] = []
+
+    def __torch_dispatch__(self, op: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        call = partial(op, *args, **kwargs or {})
+        if op.overloadpacket.__name__ in _PRODUCTS:
+            self._calls.append(call)
+        return call()
+
+    @torch.no_grad()
+    def repeat(self) -> None:
+        for call in self._calls:
+            call()
 
 
 class _ToLength:
@@ -100,15 +122,12 @@ def _case(
         pictures = features.pictures([story.images for story in stories[:count]]).to(device)
         plain.generate(pictures, lengths[:count])
 
-    contenders = {"batch": batch} | ({"generate": generate} if plain else {})
+    contenders: dict[str, Any] = {"batch": batch} | ({"generate": generate} if plain else {})
     for warm_up in contenders.values():
         warm_up(1)
-    seconds = race(contenders, ROUNDS)[0]
-    with torch.profiler.profile() as profile:
+    with _Products() as products:
         batch()
-    clock = "self_cpu_time_total" if device.type == "cpu" else "self_device_time_total"
-    products = (getattr(call, clock) for call in profile.key_averages() if call.key in _PRODUCTS)
-    seconds["products"] = sum(products) / 1e6
+    seconds = race(contenders | {"products": products.repeat}, ROUNDS)[0]
     return {
         "sequences": len(stories),
         "tokens": sum(map(sum, lengths)),

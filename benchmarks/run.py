@@ -18,7 +18,7 @@ from vstory.runtime.hardware import Hardware
 
 RESULTS = Path("benchmarks/results.json")
 SYNTHETIC, NEED_NO_DATA = "--synthetic", ("agreement", "extraction", "training", "decoding")
-CASES = (*NEED_NO_DATA, "scoring_speed", "scoring", "scale")
+CASES = (*NEED_NO_DATA, "pipeline", "scoring_speed", "scoring", "scale")
 
 
 def describe(hardware: Hardware) -> str:

@@ -25,7 +25,7 @@ class SyntheticWorkload(Workload):
     folder = FOLDER / "synthetic"
     frames = photos = folder / "sample"
     swin = EncoderSettings(model=str(folder / "swin"))
-    gpt2, bert = str(folder / "gpt2"), str(folder / "bert")
+    gpt2, bert, dinov2 = str(folder / "gpt2"), str(folder / "bert"), str(folder / "dinov2")
 
     def __init__(self) -> None:
         write_sample(self.frames, SampleSettings(train_films=30, sequences_per_film=2))
@@ -33,6 +33,8 @@ class SyntheticWorkload(Workload):
         torch.manual_seed(0)
         hf.SwinModel(hf.SwinConfig()).save_pretrained(self.swin.model)
         hf.ViTImageProcessor(resample=3).save_pretrained(self.swin.model)
+        small = hf.Dinov2Config(hidden_size=384, num_attention_heads=6, image_size=518)
+        hf.Dinov2Model(small).save_pretrained(self.dinov2)
         hf.BertModel(hf.BertConfig()).save_pretrained(self.bert)
         self._tokenizer(hf.BertTokenizer()).save_pretrained(self.bert)
         hf.GPT2Model(config := hf.GPT2Config()).save_pretrained(self.gpt2)

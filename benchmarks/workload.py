@@ -33,7 +33,7 @@ from vstory.text.bert import Bert
 from vstory.text.normalise import normalise
 from vstory.text.settings import BertSettings
 from vstory.vision.encoders import GridEncoder, PooledEncoder
-from vstory.vision.settings import CnnSettings, DetectSettings, EncoderSettings
+from vstory.vision.settings import CnnSettings, DetectSettings, EncoderSettings, TrackSettings
 
 DATA, FOLDER = Path("../shared/data"), Path("data/bench")
 _DETECT = DetectSettings(shortest_edge=320, longest_edge=800, top_k=20, min_score=0.05)
@@ -44,7 +44,7 @@ class Workload:
 
     folder, frames, photos = FOLDER, DATA / "vwp", DATA / "vist"
     swin = EncoderSettings(model="microsoft/swin-tiny-patch4-window7-224")
-    gpt2, bert = GptSettings().model, BertSettings().model
+    gpt2, bert, dinov2 = GptSettings().model, BertSettings().model, TrackSettings().model
 
     def __init__(self) -> None:
         if not self.frames.is_dir():

@@ -38,7 +38,8 @@ _NOUN = regex.compile(
 _NO_THINGS = """
     man men woman women people boy girl guy group couple pair bunch lot variety number close view
     top bottom edge end something black white red blue green yellow brown grey gray dark large
-    small young old few other hand hands head face eyes mouth hair the them her him look air place area cozy
+    small young old few other hand hands head face eyes mouth hair the them her him look
+    air place area cozy
 """
 _VERB_BONUS = 1.5  # on the logits of past tenses, until a sentence has one
 _SHORTEST, _USUAL = 6, 12  # tokens; after the usual number, a stop gets ever likelier
