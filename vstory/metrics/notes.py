@@ -13,7 +13,7 @@ from vstory.text.normalise import normalise, tokenise
 from vstory.text.placeholders import PERSON
 from vstory.text.raw_answers import marks
 
-_SAMPLED_TEXTS = 500
+_SAMPLED_TEXTS, _COMPARED_STORIES = 500, 100
 _CURLY = frozenset("\u2018\u2019\u201c\u201d")
 _BY_THE_WAY = 0.02  # of the words: published references are not spotless either
 _SHORTEST, _LONGEST = 0.6, 1.5  # of the references' length, before a warning
@@ -75,7 +75,8 @@ def reading_notes(alignment: Alignment, options: Options) -> list[str]:
             cure = "Remove that." if options.clean else "Pass --clean to remove that."
             notes.append(f"{name}: stories such as {first} hold {listed(names)}. {cure}")
         if options.metrics.keys() & {"bleu", "meteor", "rouge_l", "cider"}:
-            notes += _comparison_notes(name, [case for case in sampled if case.references])
+            scored = [case for case in cases if case.references]
+            notes += _comparison_notes(name, scored[:: len(scored) // _COMPARED_STORIES + 1])
     found = [
         marks(text) for text in _sample([r.text for c in alignment.cases for r in c.references])
     ]

@@ -48,11 +48,21 @@ class Ngrams:
             if order:  # an n-gram is the (n-1)-gram at its start, and one more word
                 fits = words_left[starts] > order
                 starts = starts[fits]
-                pairs = grams[fits] * len(numbers) + words[starts + order]
-                kinds, grams = np.unique(pairs, return_inverse=True)
-                distinct = len(kinds)
+                grams = _ranks(grams[fits] * len(numbers) + words[starts + order])
+                distinct = grams.max(initial=-1) + 1
             cells = (np.ones(len(starts)), (text_of[starts], grams))
             counts = csr_array(cells, shape=(len(texts), max(1, distinct)))
             ours, theirs = counts[: len(hypotheses)], counts[len(hypotheses) :]
             orders.append(Overlap(ours, theirs, ours[owner].minimum(theirs)))
         return cls(orders, owner, lengths[: len(hypotheses)], lengths[len(hypotheses) :])
+
+
+def _ranks(values: np.ndarray) -> np.ndarray:
+    """Each value's place among the distinct ones."""
+    bits = len(values).bit_length()
+    if int(values.max(initial=0)).bit_length() + bits > 63:
+        return np.unique(values, return_inverse=True)[1]
+    # With each value's place in its low bits, a plain sort does for a far slower argsort.
+    packed, ranks = np.sort(values << bits | np.arange(len(values))), np.empty_like(values)
+    ranks[packed & (1 << bits) - 1] = (np.diff(packed >> bits, prepend=-1) > 0).cumsum() - 1
+    return ranks
