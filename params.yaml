@@ -158,7 +158,6 @@ vlm:
   lead: null                  # write a sentence at a time, under rules; null is for small models
   samples: 4                  # with lead: candidates for each sentence on the picture
   contrast: 1.5               # with lead: how much to favour the words that the picture suggests
-  thing_bonus: 5.0            # with lead: how much to favour the things that it describes
   no_repeat_ngram: 4          # where decode.no_repeat_ngram is 0
   batch_size: 8               # requests to a server, or images to encode, at once
 lora:

@@ -46,7 +46,6 @@ _DEV_SOURCES = 4  # albums or films
 _UNDESCRIBED = prompts.TEMPLATE.replace("It shows: {description}\n", "")
 VARIANTS: dict[str, dict[str, Any]] = {
     "tell": {},
-    "no_things": {"thing_bonus": 0.0},
     "one_sample": {"samples": 1},
     "no_contrast": {"samples": 1, "contrast": 0.0},
     "described": {"lead": False},

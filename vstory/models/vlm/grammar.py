@@ -29,18 +29,6 @@ _ABOUT_THE_PICTURE = "We The Then After Our Next Later When As Soon They Everyon
 _FOLLOWING_ON = "He She They We It Everyone But Nobody Then"
 # Markup, numbers, quotes, stray bytes and stray spaces.
 _ODD = r"[#*:;()\[\]<>_$\d\"\u201c\u201d\u2018\ufffd]|^ '|--|[^\S ]| $"
-# The last word of a phrase such as "a long table" or "of flowers".
-_NOUN = regex.compile(
-    r"\b(?:an?|the|some|two|several|of|with|on|in|his|her|their) (?:[a-z-]+,? ){0,3}?"
-    r"(building|ceiling|painting|[a-z]{3,}(?<!ing))"
-    r"(?=[.,]|$| (?:and|are|is|has|in|on|at|of|with|that|near|under|by|to|from|[a-z]{2,}ing)\b)"
-)
-_NO_THINGS = """
-    man men woman women people boy girl guy group couple pair bunch lot variety number close view
-    top bottom edge end something black white red blue green yellow brown grey gray dark large
-    small young old few other hand hands head face eyes mouth hair the them her him look
-    air place area cozy
-"""
 _VERB_BONUS = 1.5  # on the logits of past tenses, until a sentence has one
 _SHORTEST, _USUAL = 6, 12  # tokens; after the usual number, a stop gets ever likelier
 
@@ -58,20 +46,11 @@ class Grammar:
         self._verbs = self._past | self._words(_AUXILIARIES)
         self._banned = self._matching(_ODD) | self._words(_CAPTION_WORDS)
         self._banned[END] = True
-        self._determiners = self._words("a an the The his her their our Our some")
 
-    def things(self, description: str) -> Tensor:
-        """A mask of the things and places in a picture's description."""
-        nouns = set(_NOUN.findall(description.lower())) - set(_NO_THINGS.split())
-        return self._words(" ".join(nouns)) & ~self._banned
-
-    def rule(
-        self, lead: str, is_pictured: bool, names: list[str], taken: list[str], bonus: Tensor
-    ) -> Rule:
+    def rule(self, lead: str, is_pictured: bool, names: list[str], taken: list[str]) -> Rule:
         """For one sentence in the past tense, which names nobody but `names`.
 
         After a `lead` comes a verb. Without one, it starts with none of the words in `taken`.
-        `bonus` is added to the logits until the sentence has one of the tokens that it favours.
         """
         openings = (_ABOUT_THE_PICTURE if is_pictured else _FOLLOWING_ON).split()
         first = self._past if lead else self._words(" ".join(set(openings) - set(taken)))
@@ -83,9 +62,6 @@ class Grammar:
             has_verb = bool(self._verbs[written].any())
             if not has_verb:
                 scores += _VERB_BONUS * self._past
-            # Only where a noun fits, or the model would drop its articles.
-            if self._determiners[written[-2:]].any() and not bonus[written].any():
-                scores += bonus
             if not has_verb or len(written) < _SHORTEST:
                 scores.masked_fill_(self._stops, -torch.inf)
             scores += max(0, len(written) - _USUAL) / 2 * self._stops

@@ -7,9 +7,6 @@ So sentences take turns: one is tied to the picture, and the next carries the st
 import re
 from dataclasses import replace
 
-import PIL.Image
-
-from vstory.models.settings import DecodeSettings
 from vstory.models.vlm import prompts
 from vstory.models.vlm.grammar import Grammar
 from vstory.models.vlm.local import LocalModel
@@ -23,8 +20,6 @@ _PRELUDE = (
     "We had been looking forward to it for weeks, and we were all so excited."
 )
 _STYLED_PRELUDE = "Here is the story, told in this style: {}. It was a day we would never forget."
-_DESCRIBE = "Describe the place, and the things in it."
-_DESCRIBING = DecodeSettings(max_tokens=24, no_repeat_ngram=3)
 _MOST_LEADING = 3  # names
 _CONTEXT = 8  # sentences that a following one goes on from
 _ENDED = re.compile(r"(?<!\bMr)(?<!\bMrs)(?<!\bMs)(?<!\bDr)[.!?]\W*$")
@@ -35,12 +30,7 @@ class Leader:
         self._model, self._settings, self._grammar = model, settings, Grammar(model)
 
     def passage(self, question: Question, shown: list[str], allowed: list[str]) -> str:
-        """It starts with the names of those `shown`, and names only those `allowed`.
-
-        Until it names one, it is drawn to the things that the model says are in the picture.
-        """
-        seen = self._describe(question.image) if self._settings.thing_bonus else ""
-        bonus = self._settings.thing_bonus * self._grammar.things(seen)
+        """It starts with the names of those `shown`, and names only those `allowed`."""
         settings, parts = self._settings, list[str]()
         prelude = _STYLED_PRELUDE.format(settings.style) if settings.style else _PRELUDE
         told = [part for passage in question.earlier for part in sentence_texts(passage)]
@@ -60,19 +50,13 @@ class Leader:
             )
             text = self._model.write(
                 asked,
-                self._grammar.rule(lead, is_pictured, allowed, taken, bonus),
+                self._grammar.rule(lead, is_pictured, allowed, taken),
                 " ".join(filter(None, [prelude, *context, lead])),
                 settings.samples if is_pictured and question.decode.sample else 1,
                 settings.contrast * is_pictured,
-                bonus,
             )
-            bonus = bonus * ~bonus[self._model.tokens(text)].any()
             if parts and not _ENDED.search(text):
                 break  # the tokens ran out
             parts.append(f"{lead} {text.strip()}".strip())
             budget -= max(1, len(self._model.tokens(text)))
         return " ".join(parts)
-
-    def _describe(self, image: PIL.Image.Image) -> str:
-        question = Question(image, _DESCRIBE, _DESCRIBING, lambda text: "." in text)
-        return self._model.write(question, lambda *_: None, "The picture shows")

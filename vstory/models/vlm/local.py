@@ -47,18 +47,9 @@ class LocalModel:
 
     @torch.inference_mode()
     def write(
-        self,
-        question: Question,
-        rule: Rule,
-        start: str = "",
-        count: int = 1,
-        contrast: float = 0,
-        wanted: Tensor | None = None,
+        self, question: Question, rule: Rule, start: str = "", count: int = 1, contrast: float = 0
     ) -> str:
-        """What follows `start` in the answer: of `count` tries, the most tied to the picture.
-
-        A try with a token that is not zero in `wanted` comes before all others.
-        """
+        """What follows `start` in the answer: of `count` tries, the most tied to the picture."""
         earlier = [self.tokens(f" {passage}") for passage in question.earlier]
         settings = question.decode
 
@@ -83,9 +74,7 @@ class LocalModel:
             settings.model_copy(update={"no_repeat_ngram": 0}),
             [question.guide] * count if question.guide else (),
         )
-        has_one = [wanted is not None and bool(wanted[each.tokens].any()) for each in tries]
-        best = max(range(count), key=lambda n: (has_one[n], float(writer.gains[n])))
-        return decode(self.tokenizer, tries[best].tokens)
+        return decode(self.tokenizer, tries[int(writer.gains.argmax())].tokens)
 
     def _inputs(self, images: list[PIL.Image.Image], request: str, start: str) -> dict[str, Any]:
         """The same prompt with each image, of which the vision tower reads only the new ones."""

@@ -27,7 +27,6 @@ class VlmSettings(Settings):
     lead: bool | None = None  # write sentence by sentence, under rules; null is for small models
     samples: int = Field(default=4, ge=1)  # with `lead`: candidates for a sentence on the picture
     contrast: float = Field(default=1.5, ge=0)  # with `lead`: the weight of contrastive decoding
-    thing_bonus: float = Field(default=5, ge=0)  # with `lead`: for things that the model sees
     no_repeat_ngram: int = Field(default=4, ge=0)  # where decode.no_repeat_ngram is 0
     batch_size: int = Field(default=8, ge=1)  # requests to a server, or images to encode, at once
 
