@@ -71,6 +71,10 @@ def test_xent_is_the_pooled_loss_and_rises_with_the_wrong_images(trained):
     )
     assert math.isclose(right, model(features.batch(BOOKS))["xent"].item(), rel_tol=1e-3)
     assert wrong > right + 0.3
+    for n, book in enumerate(BOOKS):  # the first and the last are measured in one batch
+        nats, tokens = xent["right"][str(n)]
+        alone = model(features.batch([book]))["xent"].item()
+        assert math.isclose(nats / tokens, alone, rel_tol=1e-2)
     assert [n for _, n in xent["right"].values()] == [n for _, n in xent["wrong"].values()]
 
 
