@@ -1,11 +1,10 @@
 import json
 import shutil
-import subprocess
-import sys
 from collections import Counter
 
 import pytest
 
+from tests.bare import bare_vstory
 from tests.builders import vstory, write_folders, write_lines, write_vist
 from tests.study.studies import IDS, content_of, new_study, write_system
 from vstory.core.errors import InputError
@@ -153,9 +152,5 @@ def test_a_project_needs_no_data_option_and_a_bare_install_suffices(tmp_path):
     assert refused.returncode == 1
     assert "--data DIR" in refused.stderr
     (tmp_path / "params.yaml").write_text("corpus: {dir: pictures}")
-    bare = (
-        "import sys; sys.modules.update(dict.fromkeys(['torch', 'h5py', 'matplotlib', 'dvc']));"
-        "import vstory.study.printing; from vstory.cli.main import main; main()"
-    )
-    subprocess.run([sys.executable, "-c", bare, *arguments], cwd=tmp_path, check=True)
+    bare_vstory(*arguments, cwd=tmp_path)
     assert json.loads((tmp_path / "study.key.json").read_text())["systems"] == ["vcl-0", "human"]
