@@ -87,6 +87,14 @@ def test_another_size_stands_in_for_one_that_is_refused(tmp_path, host, status):
     assert (tmp_path / "images/100.jpg").read_bytes() == jpeg("/7/100_abc_z.jpg")
 
 
+def test_a_deleted_photo_is_dead_though_its_original_is_refused(tmp_path, host):
+    fifty_photos(tmp_path, host)
+    host.scripts |= {f"/7/100_abc{size}.jpg": [reply(404)] for size in ("_b", "_z", "")}
+    done = vstory("fetch", "vist", tmp_path, "--rate", 1000)
+    assert (done.returncode, "downloaded:   49\n" in done.stdout) == (0, True)
+    assert host.paths.count("/7/100_fff_o.png") == 1
+
+
 def test_one_429_costs_no_size(tmp_path, host):
     fifty_photos(tmp_path, host)
     host.scripts["/7/100_abc_b.jpg"] = [reply(429), reply(body=jpeg("large"))]

@@ -7,7 +7,7 @@ from typing import Literal
 
 from vstory.core.images import BadImageError, measure
 from vstory.core.limits import MAX_MEGAPIXELS
-from vstory.fetch.client import BusyError, Client, DeadLinkError, FailedError, HostDownError
+from vstory.fetch.client import BusyError, Client, DeadLinkError, FailedError, HostDownError, On429
 from vstory.fetch.dead_links import Loss
 from vstory.fetch.wanted import Wanted
 
@@ -28,13 +28,17 @@ def attempt(wanted: Wanted, root: Path, client: Client, known: list[Loss]) -> Ou
         return Outcome(wanted, "dead", losses=[Loss(None, "has no safe file name", dead=True)])
     if wanted.on_disk and _is_whole(root / wanted.path):
         return Outcome(wanted, "kept")
-    losses = []
+    losses: list[Loss] = []
     for url in wanted.urls:
         if old := next((loss for loss in known if loss.dead and loss.url == url), None):
             losses.append(old)
             continue
+        on_429: On429 = "move on" if url != wanted.urls[-1] else "wait"
+        # Flickr refuses originals with 429, also those of a photo that was deleted.
+        if on_429 == "wait" and len(losses) > 1 and all(loss.dead for loss in losses):
+            on_429 = "count as dead"
         try:
-            body = client.download(url, _require_image, has_other_link=url != wanted.urls[-1])
+            body = client.download(url, _require_image, on_429)
             return Outcome(wanted, "downloaded", body, losses)
         except BusyError as error:
             losses.append(Loss(url, str(error), dead=False))

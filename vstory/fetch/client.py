@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable
 from functools import cache
+from typing import Literal
 from urllib.parse import unquote, urljoin, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
@@ -26,6 +27,7 @@ _MOST_TIMEOUTS = 20  # for a whole answer, since a trickle never times out
 _TEMPORARY = (407, 408, 425, 429, *range(500, 600))
 
 Check = Callable[[bytes, bool], None]  # of a body, and whether its length was announced
+On429 = Literal["wait", "move on", "count as dead"]
 
 
 class DeadLinkError(Exception):
@@ -58,12 +60,12 @@ class Client:
             backoff_jitter=limits.backoff / 4,
         )
 
-    def download(self, url: str, check: Check | None = None, has_other_link: bool = False) -> bytes:
+    def download(self, url: str, check: Check | None = None, on_429: On429 = "wait") -> bytes:
         """The body at `url`. `check` may raise this module's errors, if the content is wrong."""
         if (host := _host(url)) in self.down:
             raise HostDownError
         try:
-            body = self._get_with_retries(url, check, has_other_link)
+            body = self._get_with_retries(url, check, on_429)
         except (DeadLinkError, BusyError):
             self._failures[host] = 0
             raise
@@ -76,14 +78,14 @@ class Client:
         self._rate_limit.speed_up()
         return body
 
-    def _get_with_retries(self, url: str, check: Check | None, has_other_link: bool) -> bytes:
+    def _get_with_retries(self, url: str, check: Check | None, on_429: On429) -> bytes:
         retry = self._retry
         while True:  # urllib3's own loop would skip the rate limit, and a body that is cut off
             self._rate_limit.wait()
             try:
-                return self._get(url, check, retry)
+                return self._get(url, check, retry, on_429)
             except FailedError as error:
-                if has_other_link and retry.history and isinstance(error, BusyError):
+                if on_429 == "move on" and retry.history and isinstance(error, BusyError):
                     raise
                 try:
                     retry = retry.increment("GET", url)
@@ -91,7 +93,7 @@ class Client:
                     raise error from None
             retry.sleep()
 
-    def _get(self, url: str, check: Check | None, retry: urllib3.Retry) -> bytes:
+    def _get(self, url: str, check: Check | None, retry: urllib3.Retry, on_429: On429) -> bytes:
         host, timeout = _host(url), self.limits.timeout
         try:
             for _ in range(_MOST_REDIRECTS):
@@ -99,6 +101,8 @@ class Client:
                     "GET", url, retries=False, timeout=timeout, preload_content=False
                 ) as response:
                     self._answered.add(host)
+                    if response.status == 429 and on_429 == "count as dead":
+                        raise DeadLinkError("HTTP 429, and every other size is gone")
                     if not (location := response.get_redirect_location()):
                         self._require_success(response, host, retry)
                         return _read(response, timeout * _MOST_TIMEOUTS, check)
