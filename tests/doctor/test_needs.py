@@ -28,3 +28,23 @@ def test_only_what_the_runs_read_is_needed(tmp_path, preset, added, sections, ex
     needs = Needs.of(Params.load(params))
     assert list(needs.models) == [f"{section}.model" for section in sections.split()]
     assert (bool(needs.mmdet), bool(needs.faces), needs.data) == (extras, extras, data)
+
+
+def test_a_runs_own_model_and_a_metrics_are_needed_and_a_servers_is_not(tmp_path):
+    (params := tmp_path / "params.yaml").write_text(
+        """
+seeds: [0]
+corpus: {dir: pictures}
+runs:
+  large: {settings: {model: a/large}}
+  served: {family: vlm, stores: [], settings: {endpoint: "http://127.0.0.1:1", model: b/served}}
+score: {metrics: [grounding, coherence], settings: {coherence: {model: c/judge}}}
+"""
+    )
+    models = Needs.of(Params.load(params)).models
+    del models["encoder.model"]
+    assert models == {
+        "runs.large.settings.model": "a/large",
+        "score.settings.grounding.model": "google/siglip-base-patch16-224",
+        "score.settings.coherence.model": "c/judge",
+    }
