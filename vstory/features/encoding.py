@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 
@@ -201,17 +201,14 @@ def _distinct(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def _provenance(
     target: Path, encoder: Encoder, settings: _Settings, source: Store | None = None
 ) -> Provenance:
+    sections: dict[str, Any] = {"runtime": encoder.runtime, encoder.section: settings}
     return Provenance(
         kind=target.stem,
         model=settings.model,
         weights=encoder.weights,
         layer=encoder.layer,
         preprocessing=encoder.preprocessing + (origin_of(source) if source else ""),
-    ).with_settings(
-        source.provenance if source else None,
-        runtime=encoder.runtime,
-        **{encoder.section: settings},
-    )
+    ).with_settings(source.provenance if source else None, **sections)
 
 
 def _encoder(cache: FeatureCache, target: Path) -> tuple[Encoder, EncoderSettings, Extractor]:

@@ -56,7 +56,7 @@ class Resampled:
     def estimate(self) -> Estimate:
         value = float(self.seeds.mean())
         spread = float(self.seeds.std(ddof=1)) if len(self.seeds) > 1 else None
-        if min(np.count_nonzero(self.sizes), len(self.draws)) < 2:
+        if np.count_nonzero(self.sizes) < 2 or len(self.draws) < 2:
             return Estimate(value, None, None, spread)
         # Kish's effective number: a few large films among small ones count as few.
         clusters = self.sizes.sum() ** 2 / (self.sizes**2).sum()

@@ -16,7 +16,7 @@ from vstory.models.storyteller import Storyteller, TokenStoryteller
 
 Xent = dict[str, dict[str, tuple[float, int]]]  # "right" or "wrong", then sequence: nats, tokens
 
-_WORDS_AT_ONCE = 1000  # each has a row of logits, as wide as the vocabulary
+_BYTES_AT_ONCE = 4000  # of text. This bounds the tokens in any script, and so the rows of logits
 
 
 @torch.no_grad()
@@ -41,8 +41,8 @@ def measure_xent(
         shown["wrong"] = {s: keys[sequences[n].id] for s, n in zip(keys, partners, strict=True)}
     owners = [story.sequence for story in corpus.stories_in("test")]
     found: Xent = defaultdict(dict)
-    words = _WORDS_AT_ONCE if isinstance(model, TokenStoryteller) else 0
-    for chosen in tqdm(list(_batches(targets, words)), "xent"):
+    size = _BYTES_AT_ONCE if isinstance(model, TokenStoryteller) else 0
+    for chosen in tqdm(list(_batches(targets, size)), "xent"):
         passages = tuple(passage for n in chosen for passage in targets[n].passages)
         for side, images in shown.items():
             own = [images[owners[n]] for n in chosen]
@@ -55,13 +55,13 @@ def measure_xent(
     return dict(found)
 
 
-def _batches(stories: list[Example], words: int) -> Iterator[list[int]]:
-    """The places of stories with as many passages, and about that many words together."""
+def _batches(stories: list[Example], size: int) -> Iterator[list[int]]:
+    """The places of stories with as many passages, and about `size` bytes of text together."""
     pending: dict[int, list[int]] = defaultdict(list)
     for place, story in enumerate(stories):
         own = pending[len(story.passages)]
         own.append(place)
-        if sum(len(text.split()) + 1 for n in own for text in stories[n].passages) >= words:
+        if sum(len(text.encode()) + 1 for n in own for text in stories[n].passages) >= size:
             yield pending.pop(len(story.passages))
     yield from pending.values()
 

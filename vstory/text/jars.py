@@ -35,7 +35,7 @@ def run_java(tool: str, arguments: list[str], lines: list[str], copies: int = 1)
     # Java's optimising compiler takes longer than it saves on a short job.
     quick = ["-XX:TieredStopAtLevel=1"] * (len(lines) / copies < _LINES_WORTH_OPTIMISING)
     seconds, answers = _SECONDS_TO_START + _SECONDS_PER_LINE * len(lines), [""] * len(lines)
-    cure = "It needs up to 2 GB of memory. Free some, or leave it out of the metrics."
+    cure = f"It needs up to {2 * copies} GB of memory. Free some, or leave it out of the metrics."
     with ExitStack() as stack:
         started = []
         for first in range(copies):

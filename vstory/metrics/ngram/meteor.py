@@ -46,7 +46,8 @@ def statistics(task: MeteorTask, pairs: list[tuple[str, list[str]]]) -> np.ndarr
     ]
     distinct = list(dict.fromkeys(lines))
     arguments = ["-jar", str(jar(METEOR)), "-", "-", "-stdio", "-l", "en", *task.flags]
-    copies = min(os.cpu_count() or 1, _MOST_COPIES, 1 + len(distinct) // _LINES_PER_COPY)
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    copies = min(cores or 1, _MOST_COPIES, 1 + len(distinct) // _LINES_PER_COPY)
     with TemporaryDirectory() as folder:
         table, known = Path(folder, "paraphrases.gz"), (text for _, own in pairs for text in own)
         write_usable_table(table, (hypothesis for hypothesis, _ in pairs), known)

@@ -95,7 +95,7 @@ class LookEncoder(Reloaded):
     @torch.inference_mode()
     def _layers(self, crops: list[np.ndarray]) -> list[_Layers]:
         """Crops of one shape share a batch, so none is padded."""
-        by_shape, found = defaultdict(list), {}
+        by_shape, found = defaultdict(list), dict[int, torch.Tensor]()
         for place, crop in enumerate(crops):
             by_shape[crop.shape].append(place)
         for places in (b for each in by_shape.values() for b in batched(each, self._batch_size)):
