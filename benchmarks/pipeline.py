@@ -1,6 +1,7 @@
 """The default `dvc repro` from nothing, beside the release's, and what a sweep adds to its work.
 
-Each runs in a copy of its commit. The models must be downloaded already.
+Each runs in a copy of its commit, with that commit's default preset. Run `make run` first, so that
+the models are downloaded and METEOR's index is built.
 """
 
 import os
