@@ -37,7 +37,11 @@ seeds: [0]
 corpus: {dir: pictures}
 runs:
   large: {settings: {model: a/large}}
-  served: {family: vlm, stores: [], settings: {endpoint: "http://127.0.0.1:1", model: b/served}}
+  served:
+    family: vlm
+    objective: vlm
+    stores: []
+    settings: {endpoint: "http://127.0.0.1:1", model: b/served}
 score: {metrics: [grounding, coherence], settings: {coherence: {model: c/judge}}}
 """
     )
