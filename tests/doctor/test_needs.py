@@ -1,6 +1,7 @@
 import shutil
 
 import pytest
+from ruamel.yaml import YAML
 
 from tests.builders import three_splits, write_vist, write_vwp
 from tests.conftest import ROOT
@@ -31,21 +32,18 @@ def test_only_what_the_runs_read_is_needed(tmp_path, preset, added, sections, ex
 
 
 def test_a_runs_own_model_and_a_metrics_are_needed_and_a_servers_is_not(tmp_path):
-    (params := tmp_path / "params.yaml").write_text(
-        """
-seeds: [0]
-corpus: {dir: pictures}
-runs:
-  large: {settings: {model: a/large}}
-  served:
-    family: vlm
-    objective: vlm
-    stores: []
-    settings: {endpoint: "http://127.0.0.1:1", model: b/served}
-score: {metrics: [grounding, coherence], settings: {coherence: {model: c/judge}}}
-"""
-    )
-    models = Needs.of(Params.load(params)).models
+    served = {"endpoint": "http://127.0.0.1:1", "model": "b/served"}
+    values = YAML(typ="safe").load(ROOT / "params.yaml") | {
+        "runs": {
+            "large": {"settings": {"model": "a/large"}},
+            "served": {"family": "vlm", "objective": "vlm", "stores": [], "settings": served},
+        },
+        "score": {
+            "metrics": ["grounding", "coherence"],
+            "settings": {"coherence": {"model": "c/judge"}},
+        },
+    }
+    models = Needs.of(Params(values)).models
     del models["encoder.model"]
     assert models == {
         "runs.large.settings.model": "a/large",
