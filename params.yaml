@@ -190,7 +190,7 @@ vcl:
   states: alone               # how GPT-2 reads them: alone, prefixed by a token, or in the story
   centre: false               # take the sequence's mean from their states
   pretrain_share: 0.3         # of the epochs: the coherence loss alone, with GPT-2 frozen
-  pretrain_extra: false       # true adds that phase to the epochs, so that vcl reads as much text
+  pretrain_extra: true        # true adds that phase to the epochs, so that vcl reads as much text
 tapm:
   context_tokens: false       # true gives each feature five tokens of context, not a layer
   margin: 1.0

@@ -24,6 +24,7 @@ sample: &small
     attention: 64
     dropout: 0.1
     train: {epochs: 1.5, batch_size: 8, learning_rate: 0.003, decay: linear, validate_every: 0.5}
+  vcl: {pretrain_extra: true}
 
 sample-all:
   <<: *small
@@ -31,6 +32,7 @@ sample-all:
          enc_dec, enc_attn_dec, hlstm, bert_hlstm]
   analyses: {probe: true, lstm: true}
   sample: {train_films: 36}
+  vcl: {}
 
 sample-long:
   <<: *small
@@ -40,6 +42,7 @@ sample-long:
   gpt:
     <<: *gpt
     train: {<<: *train, epochs: 0.65, validate_every: 0.22}
+  vcl: {}
 
 # People stay longer, so that the true order is smoother than a shuffle in most sequences.
 sample-vcl:
