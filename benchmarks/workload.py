@@ -52,6 +52,7 @@ class Workload:
                 f"{DATA}: no such folder.",
                 "docs/development.md says what it holds. With --synthetic, none is needed.",
             )
+        self.folder.mkdir(parents=True, exist_ok=True)
         self.hardware = choose_hardware(RuntimeSettings())
         self._extractor = Extractor(self.folder / "scratch", precision=self.hardware.precision)
 
