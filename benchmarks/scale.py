@@ -38,7 +38,6 @@ def measure(_: Workload) -> dict[str, Any]:
 
 @contextmanager
 def _project() -> Iterator[Path]:
-    FOLDER.mkdir(parents=True, exist_ok=True)
     with TemporaryDirectory(dir=FOLDER.absolute()) as folder, chdir(folder):
         shutil.copy(CHECKOUT / paths.PARAMS, folder)
         yield Path(folder, "vist")
