@@ -1,5 +1,5 @@
-# Every stage is a script in stages/. It depends on its data, its params and its fingerprint: a file
-# that stands for its code, and for the settings and files that DVC can't follow by itself.
+# Every stage is a script in stages/. It depends on its data and on its fingerprint: a file that
+# stands for its code, its settings, its pretrained models and the files that its settings name.
 # docs/architecture.md draws the graph.
 vars: [graph.yaml]
 
@@ -8,6 +8,8 @@ stages:
     desc: Check params.yaml, and note what each stage's code, settings and files are now.
     cmd: python -m stages.fingerprint
     always_changed: true
+    params:
+      - params.yaml:
     outs:
       - data/fingerprints: {persist: true}
 
@@ -17,7 +19,6 @@ stages:
       desc: Draw the synthetic sample.
       cmd: python -m stages.draw
       deps: [data/fingerprints/draw.json]
-      params: [sample]
       outs: [data/sample]
 
   prepare:
@@ -114,29 +115,48 @@ stages:
 
   train:
     desc: Train one run with one seed.
-    matrix: {run: "${runs}", seed: "${seeds}"}
+    # `vstory use` puts graph.trained in the place of runs while some run is not trained.
+    matrix: &trainings {run: "${runs}", seed: "${seeds}"}
     cmd: python -m stages.train ${item.run} ${item.seed}
     deps: [data/fingerprints/train.json, "data/plans/${item.run}.json"]
-    params: [runtime.precision]
     outs: ["data/models/${key}", "results/curves/${key}.csv", "results/steps/${key}.csv"]
 
   generate:
     desc: Write a story for every test sequence.
-    matrix: {run: "${runs}", seed: "${seeds}"}
+    matrix: *trainings
     cmd: python -m stages.generate ${item.run} ${item.seed}
     deps: [data/fingerprints/generate.json, "data/models/${key}", data/corpus, "${graph.tracks}",
            "data/plans/${item.run}.json", "data/plans/${item.run}.test.json"]
-    params: [decode]
     outs: ["results/stories/${key}.jsonl", "data/xent/${key}.json", "data/insights/${key}.json"]
 
   score:
     desc: Score the stories, with the right images and with the wrong ones.
-    matrix: {run: "${runs}", seed: "${seeds}"}
+    matrix: *trainings
     cmd: python -m stages.score ${item.run} ${item.seed}
     deps: [data/fingerprints/score.json, "results/stories/${key}.jsonl", "data/xent/${key}.json",
            data/corpus, "${graph.tracks}"]
-    params: [decode, "runs.${item.run}"]
+    params: ["runs.${item.run}"]
     outs: ["data/scores/${key}.json"]
+
+  generate_once:
+    foreach: ${graph.untrained}
+    do:
+      desc: Write or import the stories of a run that is not trained, under the first seed's name.
+      cmd: python -m stages.generate ${item} ${seeds[0]}
+      deps: [data/fingerprints/generate.json, data/corpus, "${graph.tracks}",
+             "data/plans/${item}.json", "data/plans/${item}.test.json"]
+      outs: ["results/stories/${item}-${seeds[0]}.jsonl", "data/xent/${item}-${seeds[0]}.json",
+             "data/insights/${item}-${seeds[0]}.json"]
+
+  score_once:
+    foreach: ${graph.untrained}
+    do:
+      desc: Score the stories of a run that is not trained.
+      cmd: python -m stages.score ${item} ${seeds[0]}
+      deps: [data/fingerprints/score.json, "results/stories/${item}-${seeds[0]}.jsonl",
+             "data/xent/${item}-${seeds[0]}.json", data/corpus, "${graph.tracks}"]
+      params: ["runs.${item}"]
+      outs: ["data/scores/${item}-${seeds[0]}.json"]
 
   analyse:
     foreach: ${graph.analyse}
@@ -145,8 +165,9 @@ stages:
       cmd: python -m stages.analyse ${item}
       deps: [data/fingerprints/analyse.json, "data/models/${item}-${seeds[0]}", data/corpus,
              "data/plans/${item}.json", "data/plans/${item}.test.json"]
-      params: [seeds, decode]
-      outs: ["results/analyses/${item}", "data/insights/${item}.analyses.json"]
+      params: [seeds]
+      outs: ["results/analyses/${item}/analyses.json", "results/analyses/${item}/analyses.md",
+             "results/analyses/${item}/word_probabilities.png", "data/insights/${item}.analyses.json"]
 
   controls:
     desc: Score a constant story, a held-out one, and CM's floors.
@@ -166,10 +187,18 @@ stages:
     deps: [data/fingerprints/report.json, data/scores, data/controls.json, data/corpus, data/plans,
            data/insights, data/thumbnails.jsonl, results/stories, results/curves, results/steps,
            "${graph.tracks}", graph.yaml]
-    params: [runs, seeds, score, decode]
-    outs: [results/report.html, results/scores.json, results/plots, results/table.txt,
-           results/table.md, results/table.csv, results/table.tex, results/papers.md,
-           results/papers.tex]
+    params: [runs, seeds]
+    # DVC leaves these in place, so that the stage can first move a user's edits to results/kept.
+    outs:
+      - results/report.html: {persist: true}
+      - results/scores.json: {persist: true}
+      - results/plots: {persist: true}
+      - results/table.txt: {persist: true}
+      - results/table.md: {persist: true}
+      - results/table.csv: {persist: true}
+      - results/table.tex: {persist: true}
+      - results/papers.md: {persist: true}
+      - results/papers.tex: {persist: true}
     metrics:
       - results/metrics.json: {cache: false}
 
@@ -177,8 +206,8 @@ plots:
   - results/curves:
       template: linear
       x: step
-      y: [train_loss, val_loss]
-      y_label: loss
+      y: [val_xent, val_ranking]
+      y_label: validation cross-entropy, ranking accuracy
   - results/steps:
       template: linear
       x: step

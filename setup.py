@@ -7,7 +7,7 @@ from pathlib import Path
 from setuptools import setup
 from setuptools.command.build_py import build_py
 
-project_files = runpy.run_path(str(Path("vstory/project/project_files.py").resolve()))
+project_files = runpy.run_path(str(Path("vstory/pipeline/project_files.py").resolve()))
 
 
 class BuildWithProject(build_py):

@@ -2,18 +2,18 @@
 
 import sys
 
-from vstory.analysis.lstm import analyse
 from vstory.core import paths
+from vstory.core.devices import choose_hardware
 from vstory.core.settings import RuntimeSettings
-from vstory.corpus.stored import Corpus
-from vstory.experiment.entry import stage
-from vstory.experiment.plans import Plan
+from vstory.data.records import Corpus
 from vstory.models.bundle import load_bundle
 from vstory.models.data import Features
 from vstory.models.settings import DecodeSettings
+from vstory.pipeline.analyses import analyse
+from vstory.pipeline.entry import stage
+from vstory.pipeline.plans import Plan
 from vstory.report.analyses import write_analyses
 from vstory.report.panels import write_panels
-from vstory.runtime.hardware import choose_hardware
 
 with stage() as params:
     run, seed = sys.argv[1], params.read("seeds", list[int])[0]

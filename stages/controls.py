@@ -3,11 +3,11 @@
 from pathlib import Path
 
 from vstory.core import paths
-from vstory.corpus.stored import Corpus
-from vstory.experiment.entry import stage, tracks_if_made
-from vstory.experiment.scoring import score_controls
-from vstory.metrics.scores import write_scores
-from vstory.metrics.settings import ScoreSettings
+from vstory.core.settings import ScoreSettings
+from vstory.data.records import Corpus
+from vstory.pipeline.entry import stage, tracks_if_made
+from vstory.scoring.runs import score_controls
+from vstory.scoring.scores import write_scores
 
 with stage() as params:
     settings, root = params.read("score", ScoreSettings), Path(params.read("corpus.dir", str))

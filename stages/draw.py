@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from vstory.corpus.sample.writer import write_sample
-from vstory.corpus.settings import SAMPLE_DIR, SampleSettings
-from vstory.experiment.entry import stage
+from vstory.data.sample import write_sample
+from vstory.data.settings import SAMPLE_DIR, SampleSettings
+from vstory.pipeline.entry import stage
 
 with stage() as params:
     write_sample(Path(SAMPLE_DIR), params.read("sample", SampleSettings))

@@ -5,8 +5,8 @@ import sys
 from vstory.core import paths
 from vstory.core.errors import InputError, suggest
 from vstory.core.reading import read_json
-from vstory.experiment.entry import stage
 from vstory.features.cache import FeatureCache
+from vstory.pipeline.entry import stage
 
 with stage() as params:
     wanted, fingerprint = sys.argv[1], paths.fingerprint(sys.argv[1])

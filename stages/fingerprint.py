@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from vstory.core.errors import command_line
-from vstory.project.pin import require_pinned_library
+from vstory.pipeline.scaffold import require_pinned_library
 
 with command_line():
     require_pinned_library(Path())  # first, since another version may lack the imports below
     from vstory.core import paths
     from vstory.core.params import Params
-    from vstory.experiment.fingerprinting import write_fingerprints
+    from vstory.pipeline.fingerprinting import write_fingerprints
 
     write_fingerprints(Params.load(paths.PARAMS))

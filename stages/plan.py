@@ -2,8 +2,8 @@
 
 import sys
 
-from vstory.experiment.entry import stage
-from vstory.experiment.planning import write_plan
+from vstory.pipeline.entry import stage
+from vstory.pipeline.plans import write_plan
 
 with stage():
     write_plan(sys.argv[1])

@@ -1,11 +1,10 @@
 """Read and check the data set, and write the corpus."""
 
 from vstory.core import paths
-from vstory.corpus.prepare import prepare_corpus
-from vstory.corpus.settings import CorpusSettings
-from vstory.experiment.entry import read_graph, stage
-from vstory.features.labels import check_labels
-from vstory.text.story_filter import filter_stories
+from vstory.data.prepare import filter_stories, prepare_corpus
+from vstory.data.settings import CorpusSettings
+from vstory.features.table import check_labels
+from vstory.pipeline.entry import read_graph, stage
 
 with stage() as params:
     settings = params.read("corpus", CorpusSettings)

@@ -1,13 +1,12 @@
 """Measure how well each character feature tells the labelled characters apart."""
 
-from vstory.analysis.probe import measure_features
 from vstory.core import paths
-from vstory.corpus.records import Image, Sequence, read_records
-from vstory.corpus.stored import IMAGES, SEQUENCES
-from vstory.experiment.entry import read_graph, stage
+from vstory.data.records import IMAGES, SEQUENCES, Image, Sequence, read_records
+from vstory.features.store import Store
+from vstory.pipeline.analyses import measure_features
+from vstory.pipeline.entry import read_graph, stage
+from vstory.report.analyses import write_probe
 from vstory.report.panels import write_panels
-from vstory.report.probe import write_probe
-from vstory.store.reader import Store
 
 with stage():
     # By the graph, since a store that no stage makes any more may still be on disk.

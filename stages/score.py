@@ -5,18 +5,19 @@ from pathlib import Path
 
 from vstory.core import paths
 from vstory.core.reading import read_json
-from vstory.corpus.stored import Corpus
-from vstory.experiment.entry import stage, tracks_if_made
-from vstory.experiment.scoring import score_run, without_tracked_cm
-from vstory.metrics.scores import write_scores
-from vstory.metrics.settings import ScoreSettings
+from vstory.core.settings import ScoreSettings
+from vstory.data.records import Corpus
 from vstory.models.settings import DecodeSettings, Run
+from vstory.pipeline.entry import stage, tracks_if_made
+from vstory.scoring.runs import score_run, without_tracked_cm
+from vstory.scoring.scores import write_scores
 
 with stage() as params:
     run, seed = sys.argv[1], int(sys.argv[2])
     settings = params.read("score", ScoreSettings)
     tracks, root = tracks_if_made(), Path(params.read("corpus.dir", str))
-    corpus, xent = Corpus.read(paths.CORPUS), read_json(paths.xent(run, seed))["xent"]
+    corpus, xent_file = Corpus.read(paths.CORPUS), paths.xent(run, seed)
+    xent = read_json(xent_file)["xent"] if xent_file.exists() else {}
     scores = score_run(
         run, paths.stories(run, seed), corpus, settings, tracks, xent=xent, root=root
     )

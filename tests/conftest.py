@@ -13,7 +13,7 @@ settings.register_profile("quick", derandomize=True, max_examples=60, deadline=N
 settings.load_profile("quick")
 
 ROOT = Path(__file__).parents[1]
-SLOW_FIXTURES = {"browser", "real_data", "stores"}
+SLOW_FIXTURES = {"browser", "real_data"}
 
 
 def pytest_addoption(parser):
@@ -41,8 +41,8 @@ def real_data():
 
 @pytest.fixture(scope="session")
 def cpu():
+    from vstory.core.devices import choose_hardware
     from vstory.core.settings import RuntimeSettings
-    from vstory.runtime.hardware import choose_hardware
 
     return choose_hardware(RuntimeSettings(device="cpu", precision="fp32"))
 

@@ -1,15 +1,18 @@
 """Smoke tests of both pages in Firefox. The detailed tests run in Chromium."""
 
-import time
-
 import pytest
+from selenium.webdriver import ActionChains, Keys
+from selenium.webdriver.common.by import By
+from selenium.webdriver.support.wait import WebDriverWait
 
-from tests.browser import LAPTOP, PHONE, fits_its_width
+from tests.browser import LAPTOP, PHONE
 from tests.firefox import firefox
 from tests.report.project import make_corpus, write_report
 from tests.report.test_page import RUNS, SHOWN, in_a_project  # noqa: F401
 from tests.study.rating import report
 from tests.study.studies import new_study, real_stories, write_real
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -18,50 +21,59 @@ def downloads(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def tab(downloads):
-    with firefox(downloads) as opened:
-        yield opened
+def driver(downloads):
+    with firefox(downloads) as started:
+        yield started
 
 
-def wait_for(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.1)
+def visit(driver, page, screen):
+    driver.browsing_context.set_viewport(context=driver.current_window_handle, viewport=screen)
+    driver.get(page.as_uri())
+
+
+def element(driver, selector):
+    return driver.find_element(By.CSS_SELECTOR, selector)
+
+
+def press(driver, *keys):
+    ActionChains(driver).send_keys(*keys).perform()
+
+
+def fits_its_width(driver):
+    return driver.execute_script("return document.documentElement.scrollWidth <= innerWidth")
 
 
 @pytest.mark.parametrize(("kind", "screen"), [("pairwise", PHONE), ("errors", LAPTOP)])
-def test_a_whole_study(tab, downloads, tmp_path, real_data, kind, screen):
-    vwp = real_data / "vwp"
+def test_a_whole_study(driver, downloads, tmp_path, real_data, kind, screen):
+    vwp, wait = real_data / "vwp", WebDriverWait(driver, 60, poll_frequency=0.1)
     files = write_real(tmp_path, real_stories(vwp), ["gpt4o"], ["2926", "12423"])
     page, key_file, key = new_study(tmp_path, vwp, files, kind, human=True)
-    tab.open(page, screen)
-    tab.press("r", "1", "Enter")
+    visit(driver, page, screen)
+    press(driver, "r1", Keys.ENTER)
     for number in key.items:
-        tab.press(*(["2", "5", "8"] if kind == "pairwise" else ["ArrowDown", "3"]))
+        press(driver, *(["258"] if kind == "pairwise" else [Keys.DOWN, "3"]))
         if number == "1":
-            tab.open(page, screen)  # the answers outlast a reload
-        assert fits_its_width(tab)
-        tab.evaluate("scrollTo(0, document.body.scrollHeight) ?? null")
-        wait_for(lambda: "More below" not in tab.text("#next"))
-        tab.click("#next")
-    assert tab.text("#end-title") == "All rated. Thank you!"
-    tab.click("#end-save")
+            driver.refresh()  # the answers outlast a reload
+        assert fits_its_width(driver)
+        driver.execute_script("scrollTo(0, document.body.scrollHeight)")
+        wait.until(lambda _: "More below" not in element(driver, "#next").text)
+        element(driver, "#next").click()
+    assert element(driver, "#end-title").text == "All rated. Thank you!"
+    element(driver, "#end-save").click()
     saved = downloads / f"ratings-{key.study}-1-r1.json"
-    wait_for(lambda: saved.exists() and saved.read_bytes().endswith(b"}\n"))
-    found = report(key_file, saved)
+    wait.until(lambda _: saved.exists() and saved.read_bytes().endswith(b"}\n"))
+    findings = report(key_file, saved)
     if kind == "pairwise":
-        assert [(row["votes"], row["tie"]) for row in found["wins"]] == [(2, 100)] * 3
+        assert [(row["votes"], row["tie"]) for row in findings["wins"]] == [(2, 100)] * 3
     else:
-        assert [(row["wrong"], row["total"]) for row in found["errors"]] == [(2, 2)] * 2
+        assert [(row["wrong"], row["total"]) for row in findings["errors"]] == [(2, 2)] * 2
 
 
-def test_the_report_shows_scores_and_searches_stories(tab, tmp_path):
+def test_the_report_shows_scores_and_searches_stories(driver, tmp_path):
     page, scores = write_report(tmp_path, make_corpus(tmp_path, SHOWN), RUNS)
-    tab.open(page, LAPTOP)
-    assert f"{scores['systems']['first']['cm']['value']:.1f}" in tab.text("#scores")
-    assert tab.evaluate("document.querySelectorAll('#list h3').length") == len(SHOWN)
-    tab.click("#search")
-    tab.press(*"qqq")
-    assert tab.text("#count") == "No sequence matches."
-    assert fits_its_width(tab)
+    visit(driver, page, LAPTOP)
+    assert f"{scores['systems']['first']['cm']['value']:.2f}" in element(driver, "#scores").text
+    assert len(driver.find_elements(By.CSS_SELECTOR, "#list h3")) == len(SHOWN)
+    element(driver, "#search").send_keys("qqq")
+    assert element(driver, "#count").text == "No sequence matches."
+    assert fits_its_width(driver)

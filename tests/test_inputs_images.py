@@ -3,21 +3,22 @@
 import io
 import struct
 import unicodedata
+from pathlib import Path
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageEnhance
 
 from tests.builders import save_picture, smooth_picture, vstory, write_folders, write_vist
 from tests.vision.test_characters import Measurer
 from vstory.core.errors import InputError
-from vstory.corpus.formats import read_listing
-from vstory.corpus.image_files import load_image
-from vstory.corpus.prepare import prepare_corpus
-from vstory.corpus.settings import CorpusSettings
+from vstory.data.formats import read_listing
+from vstory.data.image_files import load_image
+from vstory.data.prepare import inspect, prepare_corpus
+from vstory.data.settings import CorpusSettings
 from vstory.features.encoding import store_images
-from vstory.inference.image_sequence import Limits, gather
-from vstory.store.reader import Store
+from vstory.features.store import Store
+from vstory.telling.image_sequence import Limits, gather
 from vstory.vision.settings import EncoderSettings
 
 PLAIN = smooth_picture()
@@ -63,10 +64,11 @@ FILES = {
     "grey with alpha": (saved(GREY.convert("LA"), "PNG"), GREY, 0),
     "16-bit PNG": (saved(DEEP, "PNG"), GREY, 0),
     "16-bit TIFF": (saved(DEEP, "TIFF"), GREY, 0),
+    "float TIFF": (saved(Image.fromarray(np.asarray(GREY, np.float32) / 255), "TIFF"), GREY, 0),
+    "32-bit TIFF": (saved(GREY.convert("I"), "TIFF"), GREY, 0),
     "12-bit TIFF": (twelve_bit_tiff(GREY), GREY, 0),
     "RGBA": (saved(PLAIN.convert("RGBA"), "PNG"), PLAIN, 0),
     "GIF": (saved(PALETTE, "GIF"), PALETTE, 0),
-    "animated GIF": (saved(PALETTE, "GIF", save_all=True, append_images=[GREY]), PALETTE, 0),
     "a phone's MPO": (
         saved(PLAIN, "MPO", quality=98, save_all=True, append_images=[SIDEWAYS]),
         PLAIN,
@@ -178,3 +180,94 @@ def test_the_order_of_a_shell_pattern_gets_a_warning_where_it_is_not_natural(tmp
     assert not caplog.text
     gather(sorted(tmp_path.iterdir()), {}, Limits(), tmp_path)
     assert "Name the folder for natural order" in caplog.text
+
+
+def told(path, **limits):
+    return [Path(image.id).name for image in gather([path], {}, Limits(**limits), path).images]
+
+
+def prepared(root, folder, **settings):
+    (sequence,) = (s for s in prepare(root, **settings).sequences if s.id == folder)
+    return [Path(image).name for image in sequence.images]
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["page.jpg", "page (1).jpg", "page (2).jpg", "page (10).jpg"],
+        ["scan.png", "scan-2.png", "scan-10.png"],
+        ["1.jpg", "1-2.jpg", "1.5.jpg", "2.jpg"],
+    ],
+)
+def test_the_file_with_no_number_comes_first(tmp_path, names):
+    for name in names:
+        save_picture(write_folders(tmp_path, "abc") / "book" / name)
+    assert told(tmp_path / "book") == prepared(tmp_path, "book") == names
+
+
+def save_photo(path, picture, hour=None):
+    exif = Image.Exif()
+    if hour:
+        exif.get_ifd(0x8769)[0x9003] = f"2024:06:01 {hour:02}:00:00"
+    path.parent.mkdir(exist_ok=True)
+    picture.save(path, exif=exif.tobytes())
+
+
+def test_capture_times_that_disagree_with_the_names(tmp_path, caplog):
+    by_time, day = ["PXL_41.jpg", "DSC_7.heic", "IMG_5.jpg"], write_folders(tmp_path, "abc") / "day"
+    for hour, name in enumerate(by_time, start=9):
+        save_photo(day / name, smooth_picture(hour), hour)
+    assert told(day, order="time") == by_time
+    assert prepared(tmp_path, "day", settings={"order": "time"}) == by_time
+    assert "capture times" not in caplog.text
+    assert told(day) == prepared(tmp_path, "day") == sorted(by_time)
+    assert caplog.text.count(f"but the capture times give {', '.join(by_time)}") == 2
+    shown = vstory("check", tmp_path, "--order", "time").stdout
+    assert f"by capture time, as in day: {', '.join(by_time)}" in shown
+    with pytest.raises(InputError, match="no capture time"):
+        told(tmp_path / "a", order="time")
+
+
+@pytest.mark.parametrize(
+    ("name", "copy", "hour"),
+    [
+        ("IMG_1-edited.jpg", ImageEnhance.Contrast(PLAIN).enhance(1.2), None),
+        ("IMG_E1.jpg", PLAIN.crop((0, 0, 40, 40)), 9),
+        ("IMG_1.png", SIDEWAYS, None),
+        ("IMG_1_edit.jpg", SIDEWAYS, None),
+    ],
+)
+def test_one_photo_twice_is_named(tmp_path, caplog, name, copy, hour):
+    day = write_folders(tmp_path, "abc") / "day"
+    save_photo(day / "IMG_1.jpg", PLAIN, 9)
+    save_photo(day / "IMG_2.jpg", smooth_picture(2), 10)
+    save_photo(day / name, copy, hour)
+    assert told(day) == prepared(tmp_path, "day")
+    assert caplog.text.count(f"there twice: IMG_1.jpg and {name};") == 2
+
+
+@pytest.mark.parametrize("kind", ["TIFF", "GIF", "PDF"])
+def test_a_file_with_pages_is_never_its_first_page(tmp_path, kind):
+    raw = saved(PALETTE.copy(), kind, save_all=True, append_images=[GREY.copy()])
+    (write_folders(tmp_path, "abc") / "a/0.jpg").write_bytes(raw)
+    with pytest.raises(InputError, match=r"0\.jpg.*save .* as (an )?image"):
+        prepare(tmp_path)
+    with pytest.raises(InputError, match=r"0\.jpg.*save .* as (an )?image"):
+        told(tmp_path / "a/0.jpg")
+
+
+def test_an_animated_vist_photo_is_one_photo(tmp_path):
+    write_vist(tmp_path, {1: (1, [1])})
+    raw = saved(PALETTE, "GIF", save_all=True, append_images=[GREY])
+    (tmp_path / "images/test/1.jpg").write_bytes(raw)
+    assert not inspect(tmp_path, read_listing(tmp_path)[1], CorpusSettings()).problems
+
+
+@pytest.mark.parametrize("name", ["book.pdf", "book.CBZ"])
+def test_a_folder_of_books_in_files_gets_the_cure(tmp_path, caplog, name):
+    (tmp_path / name).write_bytes(b"PK\3\4")
+    with pytest.raises(InputError, match=f"{name}; save or unpack the pages as images"):
+        read_listing(tmp_path)
+    with pytest.raises(InputError, match="holds no image"):
+        told(tmp_path)
+    assert "save or unpack the pages as images" in caplog.text

@@ -7,17 +7,15 @@ import torch
 from tests.builders import picture, three_splits, vwp_row, write_vwp
 from tests.models.toy import LABELS, STORIES, build
 from vstory.core.boxes import Box
-from vstory.corpus.prepare import prepare_corpus
-from vstory.corpus.records import Appearances, Person, Sequence
-from vstory.corpus.settings import CorpusSettings
+from vstory.data.prepare import prepare_corpus
+from vstory.data.records import Appearances, Person, Sequence
+from vstory.data.settings import CorpusSettings
+from vstory.features.contact_sheet import draw_sheet
+from vstory.features.provenance import Provenance
+from vstory.features.store import Store, write_store
 from vstory.models.data import examples, image_keys, store_keys
 from vstory.models.generation import write_stories
-from vstory.models.gpt import layout
 from vstory.models.settings import DecodeSettings
-from vstory.report.contact_sheet import draw_sheet
-from vstory.store.layout import Provenance
-from vstory.store.reader import Store
-from vstory.store.writer import write_store
 
 
 def store(folder, name, keys, rows, **extras):
@@ -69,11 +67,3 @@ def test_a_labelled_box_that_misses_its_picture_still_gives_a_contact_sheet(box)
     shown = Appearances(source="", people=[[Person(character="Ann", box=box)]], listed_only=False)
     sequence = Sequence(id="", images=["a"], split=None, source="", scene="", appearances=shown)
     assert draw_sheet(iter([picture()]), sequence).width
-
-
-@pytest.mark.parametrize(("images", "kept", "room"), [(10, 20, 80), (64, 4, 10)])
-def test_each_image_gets_its_share_of_gpt2s_window(images, kept, room):
-    (row,) = rows = layout.prefixes((images,), (20,) * images, 1024)
-    assert (len(row.positions), row.room) == (images * (1 + kept), [room] * images)
-    (positions,), _ = layout.with_text(rows, [[1] * 200] * images, 0, 0, 1024)
-    assert len(positions) == images * (2 + kept + room) <= 1024

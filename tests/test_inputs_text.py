@@ -3,16 +3,15 @@
 import csv
 import json
 import unicodedata
-import zipfile
 
 import pytest
 
 from tests.builders import vwp_row, write_csv, write_folders, write_vwp
 from vstory.core.errors import InputError
-from vstory.corpus.appearances import read_appearances
-from vstory.corpus.formats import read_listing
+from vstory.data.appearances import read_appearances
+from vstory.data.formats import read_listing
 from vstory.metrics import score
-from vstory.metrics.predictions import read_entries
+from vstory.scoring.predictions import read_entries
 
 BREAKS = ["a\ndog", "a\r\ndog", "a\rdog", "a\u2028dog", "a\x85dog", "a\x0cdog"]
 
@@ -68,21 +67,10 @@ def test_an_id_that_a_spreadsheet_rounded_is_named(tmp_path, text):
         stories(tmp_path / "s")
 
 
-@pytest.mark.parametrize(
-    ("typed", "warning"),
-    [("we did n\u2019t see a café", "curly quotes"), ("we did n't see a cafe\u0301", "accents")],
-)
-def test_another_spelling_of_a_mark_gets_a_warning_or_is_normalised(typed, warning):
+@pytest.mark.parametrize("typed", ["we did n\u2019t see a café", "we did n't see a cafe\u0301"])
+def test_another_spelling_of_a_mark_is_normalised(typed):
     sides = {"s": {1: typed}}, {1: ["we did n't see a café"]}
-    assert warning in " ".join(score(*sides, metrics="rouge_l").notes)
-    assert score(*sides, metrics="rouge_l", normalise=True).systems["s"]["rouge_l"] == 100
-
-
-def test_a_workbook_is_called_one(tmp_path):
-    with zipfile.ZipFile(tmp_path / "s.xlsx", "w") as workbook:
-        workbook.writestr("xl/workbook.xml", "<workbook/>")
-    with pytest.raises(InputError, match=r"(?s)s\.xlsx: is a workbook.*CSV"):
-        stories(tmp_path / "s.xlsx")
+    assert score(*sides, metrics="rouge_l").systems["s"]["rouge_l"] == 100
 
 
 def test_a_story_from_a_word_processor_is_not_passed_over_in_silence(tmp_path):

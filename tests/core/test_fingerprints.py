@@ -41,7 +41,7 @@ def test_any_other_change_is(of, old, new):
 def test_a_storytellers_code_is_its_own_familys_alone(of):
     of("import vstory\nclass Mine(vstory.GptStoryteller): ...")
     code = module_fingerprints("mine")
-    assert {"vstory.models.gpt.model", "vstory.models.data", "vstory.store.reader"} < set(code)
+    assert {"vstory.models.gpt.model", "vstory.models.data", "vstory.features.store"} < set(code)
     assert not any(word in module for module in code for word in ("lstm", "metrics", "torch"))
 
 

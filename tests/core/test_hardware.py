@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from tests.gpu import OLD_DRIVER, plug_in
+from vstory.core.devices import Hardware, choose_hardware
 from vstory.core.errors import InputError, command_line
 from vstory.core.settings import RuntimeSettings
-from vstory.experiment.side_by_side import share_gpus
-from vstory.runtime.hardware import Hardware, choose_hardware
+from vstory.pipeline.side_by_side import share_gpus
 
 
 @pytest.fixture(autouse=True)
@@ -40,19 +40,17 @@ def test_auto_says_that_it_took_the_cpu(caplog):
 @pytest.mark.parametrize(
     ("vendor", "flags", "dtype"),
     [
-        ("GenuineIntel", "", torch.float32),
-        ("GenuineIntel", "bf16", torch.float32),
-        ("GenuineIntel", "bf16 amx", torch.float32),
-        ("GenuineIntel", "bf16 amx allowed", torch.bfloat16),
-        ("AuthenticAMD", "", torch.float32),
-        ("AuthenticAMD", "bf16", torch.bfloat16),
+        ("Intel Xeon", "", torch.float32),
+        ("Intel Xeon", "bf16", torch.float32),
+        ("Intel Xeon", "bf16 amx", torch.float32),
+        ("Intel Xeon", "bf16 amx allowed", torch.bfloat16),
+        ("AMD EPYC 9B14", "", torch.float32),
+        ("AMD EPYC 9B14", "bf16", torch.bfloat16),
     ],
 )
-def test_a_cpu_takes_bf16_only_where_it_is_faster(monkeypatch, tmp_path, vendor, flags, dtype):
-    (tmp_path / "cpuinfo").write_text(f"processor\t: 0\nvendor_id\t: {vendor}\n")
-    monkeypatch.setattr("vstory.runtime.hardware._CPU_INFO", tmp_path / "cpuinfo")
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: "bf16" in flags)
-    monkeypatch.setattr(torch.cpu, "_is_amx_tile_supported", lambda: "amx" in flags)
+def test_a_cpu_takes_bf16_only_where_it_is_faster(monkeypatch, vendor, flags, dtype):
+    cpu = {"cpu_name": vendor, "avx512_bf16": "bf16" in flags, "amx_bf16": "amx" in flags}
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: cpu)
     monkeypatch.setattr(torch.cpu, "_init_amx", lambda: "allowed" in flags)
     with choose_hardware(RuntimeSettings()).autocast():
         assert (torch.ones(2, 2) @ torch.ones(2, 2)).dtype == dtype

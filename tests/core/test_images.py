@@ -18,7 +18,7 @@ def saved(image, kind="PNG", **options):
 def pixels(raw):
     image = decode(raw)
     assert image.mode == "RGB"
-    assert measure(raw, 200) == image.size
+    assert measure(raw, 200)[:2] == image.size
     return np.asarray(image).astype(int)
 
 
@@ -89,6 +89,18 @@ def test_a_huge_image_is_refused_from_its_header():
     header = saved(Image.new("1", (15000, 15000)))[:200]
     with pytest.raises(BadImageError, match=r"225 megapixels.*corpus\.max_megapixels"):
         measure(header, 200)
+    with pytest.raises(BadImageError, match="225 megapixels"):
+        decode(header)
+
+
+def test_pillows_guard_stays_on_and_yields_only_to_an_accepted_image(monkeypatch):
+    assert Image.MAX_IMAGE_PIXELS is not None
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    with pytest.raises(BadImageError, match="over the limit"):
+        decode(saved(picture()), max_megapixels=0.001)
+    assert Image.MAX_IMAGE_PIXELS == 100
+    assert decode(saved(picture(), "TIFF")).crop((0, 0, 40, 30)).size == (40, 30)
+    assert Image.MAX_IMAGE_PIXELS == 48 * 32
 
 
 @pytest.mark.parametrize(

@@ -89,6 +89,20 @@ def test_a_phone_held_upright_gives_upright_frames(tmp_path):
     assert np.abs(np.asarray(frame, int) - np.rot90(frames[0], -1)).mean() < 6
 
 
+@pytest.mark.parametrize("rotation", [0, 90])
+@pytest.mark.parametrize(("flip", "axis"), [("hflip", 1), ("vflip", 0)])
+def test_a_mirrored_video_is_shown_as_a_player_shows_it(tmp_path, rotation, flip, axis):
+    (pixels,) = pan(1, 1)
+    with av.open(tmp_path / "a.mp4", "w") as container:
+        stream = container.add_stream("mpeg4", 20, bit_rate=10**6, width=96, height=64)
+        stream.set_display_rotation(rotation, **{flip: True})
+        container.mux(stream.encode(av.VideoFrame.from_ndarray(pixels.copy(), format="rgb24")))
+        container.mux(stream.encode())
+    (frame,) = read_frames(tmp_path / "a.mp4", {0})
+    expected = np.flip(np.rot90(pixels, rotation // 90), axis)
+    assert np.abs(np.asarray(frame, int) - expected).mean() < 6
+
+
 @pytest.mark.parametrize("spoil", [lambda raw: b"", lambda raw: b"<html>", lambda raw: raw[:900]])
 def test_a_bad_video_is_named(tmp_path, spoil):
     video = write_video(tmp_path / "a.mp4", pan(1, 20))

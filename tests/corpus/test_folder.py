@@ -4,13 +4,11 @@ import pytest
 
 from tests.builders import picture, save_picture, three_splits, vstory, write_folders, write_vwp
 from vstory.core.errors import InputError
-from vstory.corpus.appearances import write_appearances
-from vstory.corpus.cast import Cast
-from vstory.corpus.formats import read_listing
-from vstory.corpus.prepare import prepare_corpus
-from vstory.corpus.records import Person
-from vstory.corpus.settings import CorpusSettings
-from vstory.corpus.tracks import with_tracks
+from vstory.data.appearances import Cast, with_tracks, write_appearances
+from vstory.data.formats import read_listing
+from vstory.data.prepare import prepare_corpus
+from vstory.data.records import Person
+from vstory.data.settings import CorpusSettings
 
 TOLD = ("Zoë woke up.", "She ran.", "It rained.")
 
@@ -122,4 +120,123 @@ def test_corrected_tracks_count_with_or_without_portraits(tmp_path):
 def test_a_line_too_many_is_not_cut(tmp_path):
     (write_folders(tmp_path, "abcd") / "b/story.txt").write_text("A.\nB.\nC.\nD.")
     with pytest.raises(InputError, match="3 images but 4 lines"):
+        prepare(tmp_path, split="source")
+
+
+def test_an_unreadable_table_beside_stories_is_only_named(tmp_path):
+    (write_folders(tmp_path, "a") / "notes.xlsx").write_bytes(b"PK\3\4")
+    name, listing = read_listing(tmp_path)
+    assert (name, listing.problems[0].message) == ("folder", "not read: notes.xlsx")
+
+
+@pytest.mark.parametrize(
+    "layout",
+    [
+        "1. {}\n2. {}\n3. {}",
+        "My day\n\n1) {}\n2) {}\n3) {}",
+        "Page 1: {}\nPage 2: {}\nPage 3: {}",
+        "Page 1\n{}\n\nPage 2\n{}\n\nPage 3\n{}",
+        "**Page 1:** {}\n**Page 2**: {}\n**Page 3** {}",
+        "1\n{}\n\n2\n{}\n\n3\n{}",
+        "##\n{}\n\n##\n{}\n\n##\n{}\n",
+        "# My day\n## Morning\n{}\n## Noon\n{}\n## Night\n{}",
+        "## {}\n## {}\n## {}",
+        "Title: My day\n{}\n---\n{}\n---\n{}",
+        "- {}\n- {}\n- {}",
+        "* {}\n* {}\n* {}",
+        "Slide 1: {}\nSlide 2: {}\nSlide 3: {}",
+        "Seite 1\n{}\nSeite 2\n{}\nSeite 3\n{}",
+        "p. 1/3: {}\np. 2/3: {}\np. 3/3: {}",
+        "Page one: {}\nPage two: {}\nPage three: {}",
+        "0.jpg: {}\n1.jpg: {}\n2.jpg: {}",
+        "1 {}\n2 {}\n3 {}",
+        "#1 {}\n#2 {}\n#3 {}",
+        "I. {}\nII. {}\nIII. {}",
+        "a) {}\nb) {}\nc) {}",
+        "My day\n======\n\n{}\n{}\n{}",
+        "**My day**\n\n{}\n{}\n{}",
+        "Page\xa01\xa0: {}\nPage\xa02\xa0: {}\nPage 3 : {}",
+        "> {}\n\n> {}\n\n> {}",
+        "##{}\n##{}\n##{}",
+        "# My day\n\n## {}\n## {}\n## {}",
+    ],
+)
+def test_marks_never_become_text(tmp_path, layout):
+    (write_folders(tmp_path, "a") / "a/story.txt").write_text(layout.format(*TOLD))
+    assert [story.passages for story in read_listing(tmp_path)[1].stories] == [TOLD]
+
+
+@pytest.mark.parametrize(
+    "text", ["# My day\nA.\nB.", "My day\n1. A.\n2. B.", "# My day\n## A.\n## B."]
+)
+def test_a_title_does_not_stand_in_for_a_lost_passage(tmp_path, text):
+    (write_folders(tmp_path, "a") / "a/story.txt").write_text(text)
+    assert "3 images but 2" in str(read_listing(tmp_path)[1].problems[0])
+
+
+def test_passages_out_of_order_are_not_put_under_the_wrong_pictures(tmp_path):
+    (write_folders(tmp_path, "a") / "a/story.txt").write_text("1. A.\n3. C.\n2. B.")
+    assert "not in the order of their numbers" in str(read_listing(tmp_path)[1].problems[0])
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        ("1999. We were young.", "- Run, she said.", "10:30 came, and 3.5 miles were left."),
+        ("1 duck swims.", "2 ducks swim.", "3 ducks swim."),
+        ("At 7 Tom woke.", "At 8:15 Ann came.", "3 Musketeers left."),
+        ("Tom: Run!", "Little Ann: Why?", "Tom: A fox!"),
+    ],
+)
+def test_numbers_and_dashes_of_the_story_itself_stay(tmp_path, lines):
+    (write_folders(tmp_path, "a") / "a/story.txt").write_text("\n".join(lines))
+    assert read_listing(tmp_path)[1].stories[0].passages == lines
+
+
+@pytest.mark.parametrize("name", ["{}.txt", "{}.jpg.txt"])
+def test_a_text_per_picture_is_one_story(tmp_path, name):
+    (write_folders(tmp_path, "a") / "a/story.txt").unlink()
+    for number, passage in enumerate(TOLD):
+        (tmp_path / "a" / name.format(number)).write_text(f"{passage}\n")
+    assert [story.passages for story in read_listing(tmp_path)[1].stories] == [TOLD]
+    (tmp_path / "a" / name.format(1)).unlink()
+    (problem,) = read_listing(tmp_path)[1].problems
+    assert problem.message == "has a .txt per picture, but no text for 1.jpg"
+
+
+@pytest.mark.parametrize(
+    ("written", "read"),
+    [
+        (("1. A.", "2. B.", "3. C."), ("A.", "B.", "C.")),
+        (("Route 66: far.", "B.", "C."), ("Route 66: far.", "B.", "C.")),
+    ],
+)
+def test_a_text_per_picture_loses_only_its_numbering(tmp_path, written, read):
+    (write_folders(tmp_path, "a") / "a/story.txt").unlink()
+    for number, passage in enumerate(written):
+        (tmp_path / f"a/{number}.txt").write_text(passage)
+    assert read_listing(tmp_path)[1].stories[0].passages == read
+
+
+def test_whole_stories_may_be_numbered_like_the_pictures(tmp_path):
+    write_folders(tmp_path, "a")
+    for number in range(3):
+        (tmp_path / f"a/{number}.txt").write_text("\n".join(TOLD))
+    assert len(read_listing(tmp_path)[1].stories) == 4
+
+
+def test_an_imagefolder_gets_one_message_with_the_cure(tmp_path):
+    for split in ("train", "test"):
+        save_picture(tmp_path / split / "1.png")
+        (tmp_path / split / "metadata.jsonl").write_text('{"file_name": "1.png", "text": "A."}')
+    (problem,) = read_listing(tmp_path)[1].problems
+    assert "this is an imagefolder" in problem.message
+    assert "story.txt" in problem.message
+
+
+def test_a_story_in_another_code_page_is_to_be_saved_as_utf8(tmp_path):
+    write_folders(tmp_path, "abcd")
+    for name in ("a/story.txt", "notes.csv"):
+        (tmp_path / name).write_bytes("Лиса\n".encode("cp1251") * 3)
+    with pytest.raises(InputError, match=r"a/story\.txt: .*Save it .* UTF-8"):
         prepare(tmp_path, split="source")

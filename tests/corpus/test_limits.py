@@ -7,9 +7,9 @@ import pytest
 from tests.builders import three_splits, vstory, vwp_row, write_folders, write_vist, write_vwp
 from vstory.core.errors import InputError
 from vstory.core.reading import read_json
-from vstory.corpus.formats import read_listing
-from vstory.corpus.prepare import prepare_corpus
-from vstory.corpus.settings import CorpusSettings
+from vstory.data.formats import read_listing
+from vstory.data.prepare import prepare_corpus
+from vstory.data.settings import CorpusSettings
 
 
 @pytest.mark.parametrize("depth", [101, 100_000])

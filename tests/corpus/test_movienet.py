@@ -6,7 +6,7 @@ from PIL import Image
 
 from benchmarks.movienet import agreement, relabel
 from tests.builders import smooth_picture, vstory, vwp_row, write_vwp
-from vstory.corpus.formats import read_listing
+from vstory.data.formats import read_listing
 
 LEFT, RIGHT = (10, 10, 60, 110), (120, 20, 180, 120)
 TINTS = {"nm01": (1, 0.2, 0.2), "nm02": (0.2, 0.2, 1), "nm03": (0.2, 1, 0.2), "others": (1, 1, 1)}

@@ -2,10 +2,9 @@ import pytest
 
 from tests.builders import three_splits, vwp_row, write_vwp
 from vstory.core.errors import InputError
-from vstory.corpus.prepare import prepare_corpus
-from vstory.corpus.records import SPLITS
-from vstory.corpus.settings import CorpusSettings
-from vstory.corpus.stored import Corpus
+from vstory.data.prepare import prepare_corpus
+from vstory.data.records import SPLITS, Corpus
+from vstory.data.settings import CorpusSettings
 
 
 def prepare(folder, **settings):
@@ -114,3 +113,10 @@ def test_testing_on_validation_needs_that_split(tmp_path):
     write_vwp(tmp_path, [vwp_row(1, 1), vwp_row(2, 2)])
     with pytest.raises(InputError, match="needs a val split"):
         prepare(tmp_path, split="validation")
+
+
+def test_duplicates_with_ids_of_their_own_are_counted(tmp_path, caplog):
+    rows = three_splits()
+    write_vwp(tmp_path, [*rows, rows[0] | {"story_id": 21}, rows[0] | {"story_id": 22}])
+    assert len(prepare(tmp_path).stories) == 6
+    assert "2 duplicates of another story's images and text, kept" in caplog.text

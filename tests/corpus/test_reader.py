@@ -12,10 +12,10 @@ from tests.builders import save_picture, three_splits, vstory, write_folders, wr
 from tests.conftest import ROOT
 from vstory import Reader
 from vstory.core.errors import InputError
-from vstory.corpus.examples import gather
-from vstory.corpus.folder_index import FolderIndex
-from vstory.corpus.prepare import prepare_corpus
-from vstory.corpus.settings import CorpusSettings
+from vstory.data.listing import FolderIndex
+from vstory.data.prepare import prepare_corpus
+from vstory.data.reader import gather
+from vstory.data.settings import CorpusSettings
 
 DOCS = (ROOT / "docs/data.md").read_text().partition("## Another layout")[2]
 FORMAT = "readers:JsonlReader"
@@ -25,7 +25,8 @@ def example(language):
     return re.search(f"```{language}\n(.*?)```", DOCS, re.DOTALL)[1]
 
 
-def row(story, split, album=None, text=("One.", "Two.")):
+def row(story, split, album=None, text=None):
+    text = [f"Story {story}.", "The end."] if text is None else text
     photos = [f"{album or story}/{n}.jpg" for n in (2, 1)]
     return {"id": story, "photos": photos, "text": text, "split": split}
 
@@ -79,7 +80,7 @@ def test_check_names_its_problems(tmp_path):
         ({"settings": {"fiel": "a"}}, r"(?s)corpus\.settings\.fiel: .* are: file\."),
         ({"settings": {"file": 1}}, r"corpus\.settings\.file: .* string"),
         ({"format": "readers:json"}, "is no Reader"),
-        ({"format": "folder", "settings": {"file": "a"}}, "settings of folder are: none"),
+        ({"format": "folder", "settings": {"file": "a"}}, "settings of folder are: order"),
     ],
 )
 def test_wrong_settings_are_named(tmp_path, settings, message):

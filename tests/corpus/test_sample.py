@@ -1,11 +1,11 @@
 import pytest
 
-from vstory.corpus.prepare import prepare_corpus
-from vstory.corpus.records import SPLITS
-from vstory.corpus.sample.writer import write_sample
-from vstory.corpus.settings import CorpusSettings, SampleSettings
+from vstory.data.prepare import prepare_corpus
+from vstory.data.records import SPLITS
+from vstory.data.sample import write_sample
+from vstory.data.settings import CorpusSettings, SampleSettings
 from vstory.metrics import score
-from vstory.text.placeholders import PERSON, renumber
+from vstory.text.names import PERSON, renumber
 
 
 def draw(folder, **changes):

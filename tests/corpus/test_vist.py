@@ -4,7 +4,7 @@ import pytest
 
 from tests.builders import write_vist
 from vstory.core.errors import InputError
-from vstory.corpus.formats import read_listing
+from vstory.data.formats import read_listing
 
 
 def test_parts_are_ordered_and_ids_are_one_whatever_their_type(tmp_path):

@@ -2,7 +2,7 @@ import pytest
 
 from tests.builders import save_picture, three_splits, vwp_row, write_csv, write_labels, write_vwp
 from vstory.core.errors import InputError
-from vstory.corpus.formats import read_listing
+from vstory.data.formats import read_listing
 
 
 def read(folder):

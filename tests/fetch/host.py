@@ -9,8 +9,8 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 from tests.builders import picture, vwp_row, write_vist
 from vstory.core.files import remove
-from vstory.fetch.client import Client
-from vstory.fetch.limits import Limits
+from vstory.data.fetch import Limits
+from vstory.data.fetch.client import Client
 
 
 def jpeg(path):

@@ -9,12 +9,9 @@ from types import SimpleNamespace
 import pytest
 
 from tests.fetch.host import files_in, hang_up, jpeg, listed_links, quick_client, reply, stall
-from vstory.core.errors import InputError
-from vstory.fetch import attempt
-from vstory.fetch.downloads import download_images
-from vstory.fetch.ledger import open_ledger
-from vstory.fetch.limits import Limits
-from vstory.fetch.wanted import Wanted
+from vstory.core.errors import InputError, command_line
+from vstory.data.fetch import Limits, downloads
+from vstory.data.fetch.downloads import Wanted, download_images, locked_folder
 
 PHOTO = jpeg("/0")
 GOOD = reply(body=PHOTO)
@@ -57,6 +54,43 @@ def test_a_dead_link_is_listed_and_leaves_no_file(tmp_path, host, answer, reason
     assert (link["image"], link["url"], link["dead"]) == ("0", f"{host.url}/0", True)
     assert reason in link["reason"]
     assert files_in(tmp_path) == sorted([*BOOKS, "1.jpg"])
+
+
+@pytest.mark.parametrize(
+    "block",
+    [reply(403), reply(401), reply(body=b"<html>Are you a robot?"), reply(body=b"Slow down")],
+)
+@pytest.mark.parametrize("served", [0, 10])
+def test_a_host_that_begins_to_refuse_kills_no_link(tmp_path, host, block, served):
+    def answer(handler):
+        (GOOD if len(host.requests) <= served else block)(handler)
+
+    host.scripts = {f"/{n}": [answer] for n in range(200)}
+    for _ in range(2):
+        assert "dead" not in fetch(tmp_path, links(host.url, 200), workers=1)
+    assert len(host.requests) < 40
+    host.scripts = {}
+    assert fetch(tmp_path, links(host.url, 200))["downloaded"] == 200 - served
+
+
+def test_a_private_album_is_dead_on_a_host_that_serves_the_rest(tmp_path, host):
+    fetch(tmp_path, links(host.url, 1))
+    host.scripts = {f"/{n}": [reply(403)] for n in range(1, 21)}
+    assert fetch(tmp_path, links(host.url, 22)) == {"kept": 1, "dead": 20, "downloaded": 1}
+
+
+def test_a_block_behind_a_cache_kills_no_link(tmp_path, host):
+    host.scripts = {f"/{n}": [reply(403)] for n in range(10, 60)}
+    assert fetch(tmp_path, links(host.url, 60), workers=1) == {"downloaded": 10, "failed": 50}
+    host.scripts = {}
+    assert fetch(tmp_path, links(host.url, 60)) == {"kept": 10, "downloaded": 50}
+
+
+def test_a_later_run_judges_refusals_on_every_host(tmp_path, host):
+    urls = links(host.url, 2) + links(host.url.replace("127.0.0.1", "localhost"), 2)
+    host.scripts["/1"] = [reply(403)]
+    assert fetch(tmp_path, urls) == {"downloaded": 2, "dead": 2}
+    assert fetch(tmp_path, urls, retry_dead=True) == {"kept": 2, "dead": 2}
 
 
 def test_only_http_is_spoken(tmp_path, host):
@@ -119,7 +153,7 @@ def test_a_trickle_is_given_up(tmp_path, host, monkeypatch):
         while not handler.server.closing.wait(0.01):
             handler.wfile.write(b"x")
 
-    monkeypatch.setattr("vstory.fetch.client._MOST_TIMEOUTS", 0.02)
+    monkeypatch.setattr("vstory.data.fetch.client._MOST_TIMEOUTS", 0.02)
     host.scripts["/0"] = [trickle]
     assert fetch(tmp_path, links(host.url, 1), retries=0) == {"failed": 1}
     assert listed_links(tmp_path)[0]["reason"] == "arrives too slowly"
@@ -162,7 +196,7 @@ def test_a_second_run_asks_for_nothing_and_opens_nothing(tmp_path, host, monkeyp
     fetch(tmp_path, urls)
     written = [(tmp_path / name).stat().st_mtime_ns for name in files_in(tmp_path)]
     with monkeypatch.context() as patch:
-        patch.delattr(attempt, "measure")
+        patch.delattr(downloads, "measure")
         assert (fetch(tmp_path, urls), len(host.requests)) == ({"dead": 1, "kept": 2}, 3)
     assert [(tmp_path / name).stat().st_mtime_ns for name in files_in(tmp_path)] == written
     assert fetch(tmp_path, urls, retry_dead=True) == {"downloaded": 1, "kept": 2}
@@ -215,13 +249,16 @@ def test_a_write_that_fails_midway_leaves_no_file(tmp_path, host, monkeypatch):
         raise OSError(errno.EDQUOT, "Disk quota exceeded")
 
     monkeypatch.setattr(Path, "write_bytes", fill_up)
-    with pytest.raises(InputError, match="quota exceeded"):
+    with (
+        pytest.raises(SystemExit, match=r"(?s)\.jpg: Disk quota exceeded.*free space"),
+        command_line(),
+    ):
         fetch(tmp_path, links(host.url, 3))
     assert files_in(tmp_path) == BOOKS
 
 
 def test_two_downloads_do_not_share_a_folder(tmp_path, host):
-    with open_ledger(tmp_path), pytest.raises(InputError, match="another `vstory fetch`"):
+    with locked_folder(tmp_path), pytest.raises(InputError, match="another `vstory fetch`"):
         fetch(tmp_path, links(host.url, 1))
 
 

@@ -10,13 +10,12 @@ import pytest
 from tests.builders import VSTORY, vstory, write_csv
 from tests.fetch.host import files_in, jpeg, listed_links, quick_client, reply, stall
 from vstory.core.errors import InputError
-from vstory.corpus.formats import read_listing
-from vstory.corpus.prepare import prepare_corpus
-from vstory.corpus.settings import CorpusSettings
-from vstory.fetch.downloads import download_images
-from vstory.fetch.sis_files import provide_sis_files
-from vstory.fetch.vist_images import wanted_images
-from vstory.fetch.vwp_tables import provide_tables
+from vstory.data.fetch.downloads import download_images
+from vstory.data.fetch.vist import provide_sis_files, wanted_images
+from vstory.data.fetch.vwp import provide_tables
+from vstory.data.formats import read_listing
+from vstory.data.prepare import prepare_corpus
+from vstory.data.settings import CorpusSettings
 
 STORY = {"1": ("a", ["10", "11", "12", "13"])}
 
@@ -171,11 +170,12 @@ def test_an_unreachable_host_is_named(tmp_path, host, closed_host):
     assert f"Gave up on {closed_host.removeprefix('http://')}: Connection refused" in done.stderr
 
 
-def test_nothing_but_dead_links_is_an_error(tmp_path, host):
+@pytest.mark.parametrize(("status", "cure"), [(404, "--retry-dead"), (403, "lower --rate")])
+def test_a_run_without_any_image_is_an_error(tmp_path, host, status, cure):
     host.write_sis(tmp_path, {"1": ("a", ["10"])})
-    host.scripts["/10_o.jpg"] = [reply(403)]
+    host.scripts["/10_o.jpg"] = [reply(status)]
     done = vstory("fetch", "vist", tmp_path)
-    assert (done.returncode, "--retry-dead" in done.stderr) == (1, True)
+    assert (done.returncode, cure in done.stderr) == (1, True)
 
 
 @pytest.mark.parametrize(("stop", "status"), [(signal.SIGINT, 130), (signal.SIGKILL, -9)])

@@ -9,12 +9,11 @@ from tests.builders import vstory, write_csv
 from tests.conftest import ROOT
 from tests.fetch.host import files_in, jpeg, listed_links, quick_client, reply
 from vstory.core.errors import InputError
-from vstory.corpus.formats import read_listing
-from vstory.corpus.prepare import prepare_corpus
-from vstory.corpus.settings import CorpusSettings
-from vstory.fetch.downloads import download_images
-from vstory.fetch.vwp_images import wanted_images
-from vstory.fetch.vwp_tables import provide_tables
+from vstory.data.fetch.downloads import download_images
+from vstory.data.fetch.vwp import provide_tables, wanted_images
+from vstory.data.formats import read_listing
+from vstory.data.prepare import prepare_corpus
+from vstory.data.settings import CorpusSettings
 
 SCENE = "/VST/tt0000001_0001_0"
 
@@ -78,7 +77,7 @@ def test_the_tables_come_all_or_none(tmp_path, host, published, answer, problem)
     host.scripts["/vwp/vwp_v2.1_val.csv"].insert(0, answer)
     with pytest.raises(InputError, match=problem):
         provide_tables(data, published, quick_client(retries=0))
-    assert files_in(data) == [".fetched.jsonl"]
+    assert files_in(data) == []
     provide_tables(data, published, quick_client())
     assert len(read_listing(data)[1].sequences) == 4
 

@@ -142,6 +142,10 @@ def test_limits_are_named(stories, message):
     ("shape", "mark"),
     [
         ("Let me plan.\n</think>\n\n{} {} {}", "</think>"),
+        ("<thought>i should be brief .</thought>{} {} {}", "</think>"),
+        ("[THINK]Hm.[/THINK]{} {} {}<seed:think>And now", "</think>"),
+        ("<|begin_of_thought|>Hm.<|end_of_thought|>{} {} {}", "</think>"),
+        ("\u25c1think\u25b7Hm.\u25c1/think\u25b7{} {} {}", "</think>"),
         ("<think>Hm.</think><answer>{} {} {}</answer>", "</think>"),
         ("# A Day\n\n**Image 1:** {}\n\n**Image 2:** {}\n\n**Image 3:** {}", "Image 1:"),
         ("**A Day**\n\n### Picture 1\n{}\n\n### Picture 2\n{}\n### Picture 3\n{}", "headings"),
@@ -177,6 +181,8 @@ def test_a_raw_answer_gets_a_warning_or_is_cleaned(shape, mark):
         "We were #1. Here is the cake: [male] ate <unk>.",
         "Part of it, 2 * 3, was - odd.",
         "She counted. 3. 2. 1. Go! It was a story: the model won.",
+        "Would you like some tea? Ann asked.",
+        "We met.\nI hope this lasts forever.",
     ],
 )
 def test_a_plain_story_has_no_marks(story):
@@ -257,6 +263,6 @@ def test_six_published_files_are_read_as_they_are(real_data):
     expected |= {"llava": 1.86, "pr_vist": 5.10}
     files = [next(folder.glob(f"{name}.*")) for name in expected]
     sis = folder / "sis/test.story-in-sequence.json"
-    scores = score(files, sis, metrics="bleu", normalise=True, subset=True)
-    assert {name: round(found["bleu_4"], 2) for name, found in scores.systems.items()} == expected
+    scores = score(files, sis, metrics="bleu", subset=True)
+    assert {name: round(row["bleu_4"], 2) for name, row in scores.systems.items()} == expected
     assert "refs:2.94|items:1001" in scores.signature

@@ -2,9 +2,9 @@ import numpy as np
 import pytest
 
 from benchmarks.mentions import agreement, own_stories_cm
-from vstory.core.assignment import presence
 from vstory.metrics import character_match
-from vstory.metrics.characters.matching import reference_errors
+from vstory.metrics.characters import reference_errors
+from vstory.text.slots import presence
 
 
 def matrix(pattern):
@@ -55,6 +55,11 @@ def test_bad_matrices_are_refused(shown, mentioned, message):
         character_match(shown, mentioned)
 
 
+def test_boolean_masks_are_taken():
+    shown, mentioned = matrix("J|JA|J"), matrix("J|A|A")
+    assert character_match(shown > 0, (mentioned > 0).tolist()) == character_match(shown, mentioned)
+
+
 def test_the_three_errors():
     shown, mentioned = matrix("A|A|A|AB|AB|B|B|A"), matrix("X|X|X|X|Y|XY|Y|Z")
     assert reference_errors(shown, mentioned) == (2, 1, 1)
@@ -62,7 +67,8 @@ def test_the_three_errors():
 
 def test_vwps_own_stories_score_as_the_data_sets_notes_say(real_data):
     scores = own_stories_cm(real_data / "vwp", chains=True, people="listed", plurals=False)
-    assert scores == pytest.approx({"cm": 70.1, "cm_strict": 69.2}, abs=0.3)
+    assert (scores["cm"], scores["cm_strict"]) == pytest.approx((70.1, 69.2), abs=0.3)
+    assert scores["cm_named"] < scores["cm"]  # some writers rename a character
 
 
 @pytest.mark.parametrize("plurals", [True, False])

@@ -1,7 +1,7 @@
 import json
 
 from vstory.metrics import score
-from vstory.metrics.constant import best_constant
+from vstory.scoring.controls import best_constant
 
 
 def test_the_constant_story_is_a_strong_one(real_data):

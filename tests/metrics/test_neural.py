@@ -1,4 +1,4 @@
-"""Grounding, alignment and coherence, on tiny models."""
+"""Grounding and alignment, on tiny models."""
 
 import json
 
@@ -10,14 +10,13 @@ from PIL import Image
 from tokenizers import Tokenizer, models, pre_tokenizers
 
 from tests.builders import write_lines
-from vstory.corpus.prepare import prepare_corpus
-from vstory.corpus.settings import CorpusSettings
-from vstory.experiment import scoring
-from vstory.metrics import InputError, registry, score
-from vstory.metrics.neural import metrics
-from vstory.metrics.neural.models import ImageTextModel, LanguageModel
-from vstory.metrics.settings import ScoreSettings
-from vstory.report.results import write_results
+from vstory.core.settings import RuntimeSettings, ScoreSettings
+from vstory.data.prepare import prepare_corpus
+from vstory.data.settings import CorpusSettings
+from vstory.metrics import InputError, neural, registry, score
+from vstory.metrics.neural.models import ImageTextModel
+from vstory.scoring import runs as scoring
+from vstory.scoring.results import write_results
 
 WORDS = [f"w{n}" for n in range(24)]
 # Each picture's grey level is the number of the word that describes it.
@@ -71,8 +70,8 @@ def tiny(tmp_path_factory):
 def perfect(tiny, monkeypatch):
     """Settings for an image-text model that knows which word goes with which grey."""
 
-    def images(self, paths):
-        return np.eye(24)[[Image.open(path).getpixel((0, 0)) for path in paths]]
+    def images(self, images):
+        return np.eye(24)[[image.getpixel((0, 0))[0] for image in images]]
 
     def texts(self, texts):
         return np.array([[word in text.split() for word in WORDS] for text in texts], float)
@@ -110,49 +109,40 @@ def test_the_pipeline_gives_them_columns_and_controls(tmp_path, books, perfect, 
     write_results(
         tmp_path, {"run": [run]}, scoring.score_controls(corpus, settings, root=books), 500
     )
-    found = json.loads((tmp_path / "metrics.json").read_text())
-    assert (found["run"]["grounding"], found["control_constant"]["grounding"]) == (100, 50)
-    assert found["control_wrong_images_run"]["alignment"] == 50
+    rows = json.loads((tmp_path / "scores.json").read_text())["systems"]
+    assert [rows[row]["grounding"]["value"] for row in ("run", "control_constant")] == [100, 50]
+    assert rows["control_wrong_images_run"]["alignment"]["value"] == 50
+
+
+def test_one_table_never_holds_two_commits_of_the_model(tmp_path, books, perfect, monkeypatch):
+    monkeypatch.setattr(scoring, "ALL", ())
+    corpus = prepare_corpus(CorpusSettings(dir=str(books), format="folder"))
+    settings = ScoreSettings(metrics=list(perfect), settings=perfect)
+    file = write_lines(tmp_path / "run.jsonl", ({"id": k, "passages": v} for k, v in TOLD.items()))
+    monkeypatch.setattr(neural, "pinned", lambda setting, name: "siglip@aaa")
+    run = scoring.score_run("run", file, corpus, settings, root=books)
+    monkeypatch.setattr(neural, "pinned", lambda setting, name: "siglip@bbb")
+    controls = scoring.score_controls(corpus, settings, root=books)
+    with pytest.raises(InputError, match=r"model=siglip@aaa against grounding.*siglip@bbb"):
+        write_results(tmp_path, {"run": [run]}, controls, 100)
+
+
+def test_a_huge_picture_is_refused_before_it_is_decoded(books, perfect):
+    Image.new("1", (15_000, 15_000)).save(books / "test/0/0.png")
+    with pytest.raises(InputError, match=r"0\.png: has 225 megapixels.*grounding.max_megapixels"):
+        score({"s": TOLD}, books, metrics="grounding", settings={"grounding": perfect["grounding"]})
 
 
 def test_vectors_are_cached_and_a_long_passage_is_not_cut_short(books, tiny, monkeypatch):
     settings = {"grounding": {"model": str(tiny / "siglip")}}
     first = score({"s": TOLD}, books, metrics="grounding", settings=settings)
-    model, long = metrics.Grounding(metrics.Grounding.Settings(**settings["grounding"])), "w1 " * 20
-    ends = model.load("ImageTextModel").texts([long + "w2", long + "w3"]).values()
+    model, long = ImageTextModel("model", str(tiny / "siglip"), RuntimeSettings()), "w1 " * 20
+    ends = model.texts([long + "w2", long + "w3"]).values()
     assert not np.allclose(*ends)
-    monkeypatch.setattr(ImageTextModel, "_unit", lambda *_: pytest.fail("embedded twice"))
+    monkeypatch.setattr(ImageTextModel, "_unit_vectors", lambda *_: pytest.fail("embedded twice"))
     assert (
         score({"s": TOLD}, books, metrics="grounding", settings=settings).systems == first.systems
     )
-
-
-def test_likelihoods_equal_those_of_transformers(tiny):
-    metric = metrics.Coherence(metrics.Coherence.Settings(model=str(tiny / "gpt2")))
-    model, texts = metric.load("LanguageModel"), [(2, 3, 4, 1), (5, 1)]
-    found = model.log_likelihoods(texts)
-    for text in texts:
-        ids = torch.tensor([[0, *text, 0]])
-        nats = model.model(ids, labels=ids).loss.item() * (len(text) + 1)
-        assert found[text] == pytest.approx(-nats, abs=1e-4)
-
-
-def test_coherence_counts_the_swaps_that_the_model_dislikes(tiny, monkeypatch):
-    def rising(self, texts):
-        assert max(map(len, texts)) <= self.window
-        steps = (np.diff([token for token in text if token > 1]) for text in texts)
-        return np.array([[np.sum(each == 1)] for each in steps])
-
-    monkeypatch.setattr(LanguageModel, "_batch", rising)
-    stories = {1: "w1 . w2 . w3 .", 2: "W2. W1.", 3: "w1 . w1 .", 4: "w1 ."}
-    stories[5] = " . ".join(WORDS)  # longer than the window
-    settings = {"coherence": {"model": str(tiny / "gpt2")}}
-    found = score({"s": stories}, stories, metrics="coherence", settings=settings).per_story("s")
-    assert [story.get("coherence") for story in found.values()] == [100, 0, 50, None, 100]
-    settings["coherence"]["sample"] = 2
-    scores = score({"s": TOLD}, TOLD, metrics="coherence", settings=settings)
-    assert sum(map(bool, scores.per_story("s").values())) == 2
-    assert "sample=2" in scores.signature
 
 
 def test_what_is_missing_is_named(books, tiny, monkeypatch):
@@ -162,5 +152,7 @@ def test_what_is_missing_is_named(books, tiny, monkeypatch):
     with pytest.raises(InputError, match="is no image-text model"):
         score({"s": TOLD}, books, metrics="grounding", settings=settings)
     monkeypatch.setattr(registry, "find_spec", lambda name: None if name == "torch" else name)
-    with pytest.raises(InputError, match=r"(?s)coherence needs torch.*\[neural\]"):
-        score({"s": TOLD}, TOLD, metrics="coherence")
+    with pytest.raises(InputError, match=r"(?s)alignment needs torch.*\[neural\]"):
+        score({"s": TOLD}, TOLD, metrics="alignment")
+    with pytest.raises(InputError, match="the metric coherence was removed"):
+        score({"s": TOLD}, TOLD, metrics="coherence", settings={"coherence": {"sample": 9}})

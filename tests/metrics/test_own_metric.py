@@ -3,19 +3,20 @@
 import json
 import re
 import sys
+from typing import ClassVar
 
 import pytest
 from PIL import Image
 
-from tests.builders import vstory, write_lines
+from tests.builders import vstory, vwp_row, write_labels, write_lines, write_vwp
 from tests.conftest import ROOT
-from vstory.corpus.prepare import prepare_corpus
-from vstory.corpus.settings import CorpusSettings
-from vstory.experiment import scoring
-from vstory.metrics import InputError, score
-from vstory.metrics.scores import read_scores, write_scores
-from vstory.metrics.settings import ScoreSettings
-from vstory.report.results import write_results
+from vstory.core.settings import ScoreSettings
+from vstory.data.prepare import prepare_corpus
+from vstory.data.settings import CorpusSettings
+from vstory.metrics import InputError, StoryMetric, score
+from vstory.scoring import runs as scoring
+from vstory.scoring.results import write_results
+from vstory.scoring.scores import read_scores, write_scores
 
 DARK = {f"test/{n}": [bool(n >> bit & 1) for bit in range(3)] for n in range(8)}
 DARKNESS = "darkness:Darkness"
@@ -63,7 +64,7 @@ def test_it_reads_its_settings():
 
 def test_the_pipeline_gives_it_controls_and_a_column_in_every_table(tmp_path, monkeypatch):
     monkeypatch.setattr(scoring, "ALL", ("bleu",))
-    corpus = prepare_corpus(CorpusSettings(dir="books", format="folder"))
+    corpus = prepare_corpus(CorpusSettings(dir="books", format="folder", on_leak="keep"))
     settings, root, runs = ScoreSettings(metrics=[DARKNESS]), tmp_path / "books", {}
     for run in ("seeing", "blind"):
         scores = scoring.score_run(run, tmp_path / f"{run}.jsonl", corpus, settings, root=root)
@@ -72,8 +73,8 @@ def test_the_pipeline_gives_it_controls_and_a_column_in_every_table(tmp_path, mo
     results = write_results(
         tmp_path, runs, scoring.score_controls(corpus, settings, root=root), 500
     )
-    metrics = json.loads((tmp_path / "metrics.json").read_text())
-    found = {row: values["darkness"] for row, values in metrics.items()}
+    assert json.loads((tmp_path / "metrics.json").read_text())["seeing"]["darkness"] == 100
+    found = {row: estimates["darkness"].value for row, estimates in results.table.rows.items()}
     assert found["seeing"] == found["control_human"] == 100
     assert found["blind"] == found["control_constant"] == 50
     assert found["control_wrong_images_seeing"] < 70
@@ -108,3 +109,34 @@ def test_scores_of_version_1_open(tmp_path):
     stored |= {"statistics": {"run": {"rouge_l": [[0.25, 1]]}}, "notes": []}
     (tmp_path / "old.json").write_text(json.dumps(stored))
     assert read_scores(tmp_path / "old.json").systems == {"run": {"rouge_l": 25}}
+
+
+def test_stored_scores_of_the_removed_metric_coherence_open():
+    scores = read_scores(ROOT / "tests/metrics/scores_v2.json")
+    assert scores.systems == {"run": {"rouge_l": 50, "coherence": 75}}
+    assert scores.summary().estimates["run"]["coherence"].value == 75
+
+
+class Spy(StoryMetric):
+    name = "spy"
+    seen: ClassVar[list] = []
+
+    def score(self, story):
+        self.seen.append((story.shown, story.mentioned))
+        return 0
+
+
+def test_a_metric_sees_who_is_shown_and_who_is_mentioned(tmp_path):
+    write_vwp(tmp_path / "vwp", [vwp_row(n, n, "test") for n in (1, 2)])
+    write_labels(tmp_path / "vwp", {1: ["0", "01", ""]})
+    lines = [
+        {
+            "id": 1,
+            "passages": ["[male0] sat.", "He met Zoë.", "Rain."],
+            "names": {"[male0]": "Tom"},
+        },
+        {"id": 2, "text": "Tom sat. He left."},
+    ]
+    score(write_lines(tmp_path / "s.jsonl", lines), tmp_path / "vwp", metrics=f"{__name__}:Spy")
+    people = [{"Tom"}, {"Tom", "Zoë"}, set()]
+    assert Spy.seen == [(people, people), (None, None)]

@@ -2,6 +2,7 @@
 
 import json
 
+import pandas as pd
 import pytest
 
 from tests.builders import vwp_row, write_csv, write_labels, write_lines, write_vist, write_vwp
@@ -110,17 +111,44 @@ def test_one_item_has_no_cider():
     assert any("CIDEr is left out" in note for note in scores.notes)
 
 
-def test_cased_text_gets_a_warning_or_is_normalised():
-    cased = {7: "The dog sat. It was fun.", 8: "We ate, then slept. Café!"}
-    assert any("s: upper case and attached punctuation" in note for note in one(cased).notes)
-    assert any(
-        note.startswith("the references: upper")
-        for note in one(TOLD, {k: [v] for k, v in cased.items()}).notes
-    )
-    mended = one(cased, normalise=True)
-    assert mended.systems == one(TOLD).systems
-    assert "normalised:yes" in mended.signature
-    assert not any("--normalise" in note for note in mended.notes + one(TOLD).notes)
+CASED = {7: "The dog sat. It was fun.", 8: "We ate, then slept. Café!"}
+
+
+@pytest.mark.parametrize(
+    "stories",
+    [
+        CASED,
+        WHOLE | {8: "We ate , then slept . café !"},
+        {key: text.lower() for key, text in CASED.items()},
+        {key: text.upper() for key, text in WHOLE.items()},
+        {key: text.replace(" ", "\xa0") for key, text in WHOLE.items()},
+    ],
+)
+def test_text_as_people_write_it_scores_as_its_normalised_twin(stories):
+    assert (one(stories).systems, one(stories).notes) == (one(TOLD).systems, one(TOLD).notes)
+    assert "normalised:yes" in one(stories).signature
+    assert "normalised:no" in one(TOLD).signature
+    assert one(TOLD, stories).systems["s"]["bleu_4"] == pytest.approx(100)
+
+
+@pytest.mark.parametrize(("typed", "spaced"), [("didn't", "did n't"), ("end.", "end .")])
+def test_one_word_a_story_in_another_form_is_normalised_too(typed, spaced):
+    story = "we went to the park and sat down . " * 8
+    scores = one({7: story + typed}, {7: [story + spaced]})
+    assert scores.systems["s"]["bleu_4"] == pytest.approx(100)
+
+
+def test_a_blank_is_no_reference():
+    padded = {key: [*texts, ""] for key, texts in REFERENCES.items()} | {"9": [" "]}
+    scores = one(TOLD | {9: "we ran ."}, padded)
+    assert scores.systems == one(TOLD).systems
+    assert "Text metrics leave out 1 sequence with no reference story." in scores.notes
+
+
+def test_text_is_scored_as_given_only_on_request():
+    scores = one(CASED, normalise=False)
+    assert scores.systems["s"]["bleu_1"] < one(CASED).systems["s"]["bleu_1"]
+    assert any("s: not in lower case" in note for note in scores.notes)
 
 
 @pytest.mark.parametrize(
@@ -130,12 +158,10 @@ def test_cased_text_gets_a_warning_or_is_normalised():
             lambda text: text.replace(".", "").replace("!", ""),
             "only one of it and the references has punctuation",
         ),
-        (lambda text: text.replace(" ", "\xa0"), "unusual spaces"),
         (
             lambda text: f"[male0] {text}",
             "has placeholders like [male0], but the references have no",
         ),
-        (lambda text: f"[ male0 ] {text}", "split placeholders"),
         (lambda text: f" {text}", "stray spaces"),
         (lambda text: "", "2 stories are empty"),
     ],
@@ -216,9 +242,35 @@ class TestDataSets:
         folder, stories = vwp
         named = dict.fromkeys(stories, ("Tom sat.", "Zoë joined him.", "She left."))
         assert any("--names" in note for note in one(named, folder).notes)
-        assert (
-            one(named, folder, names=True, normalise=True).systems == one(stories, folder).systems
-        )
+        scores = one(named, folder, names=True).systems["s"]
+        assert scores == one(stories, folder).systems["s"] | {"cm_named": scores["cm"]}
+
+    def test_swapped_names_cost_points_in_cm_named_alone(self, vwp):
+        folder, stories = vwp
+        write_labels(folder, {1: ["0", "01", "1"]})
+        right = ["Tom sat.", "Tom met Zoë.", "Zoë left."]
+        swapped = ["Zoë sat.", "Zoë met Tom.", "Tom left."]
+        lines = [
+            {"id": key, "passages": told, "names": {"[male0]": "Tom", "[female0]": "zoë"}}
+            for key, told in stories.items()
+        ]
+        systems = {
+            "right": dict.fromkeys(stories, right),
+            "swapped": dict.fromkeys(stories, swapped),
+            "strangers": dict.fromkeys(stories, ("Bob sat.", "Bob met Eve.", "Eve left.")),
+            "placeholders": stories,
+            "with names": write_lines(folder / "named.jsonl", lines),
+        }
+        scores = score(systems, folder, metrics="cm").systems.values()
+        assert [system["cm"] for system in scores] == [100] * 5
+        named = [system.get("cm_named") for system in scores]
+        assert named == pytest.approx([100, 100 / 3, 100 / 3, None, 100])
+
+    def test_cm_named_is_never_above_cm(self, vwp):
+        folder, stories = vwp
+        write_labels(folder, {1: ["0", "", ""]})
+        scores = one(dict.fromkeys(stories, ("It rained.", "Bob ran.", "Bob hid.")), folder)
+        assert scores.systems["s"]["cm_named"] == scores.systems["s"]["cm"] == 0
 
     def test_too_few_passages_are_refused_or_skipped_never_cut(self, vwp):
         folder, stories = vwp
@@ -256,3 +308,47 @@ class TestDataSets:
         scores = one(stories, folder)
         assert set(scores.systems["s"]) == {"cm", "cm_strict"}
         assert any("Text metrics are left out" in note for note in scores.notes)
+
+
+@pytest.mark.parametrize("name", ["s.xlsx", "s.parquet", "s.csv.gz", "s.jsonl.gz"])
+def test_workbooks_parquet_and_gzip_are_read(tmp_path, name):
+    frame, file = pd.DataFrame({"id": list(TOLD), "passages": list(TOLD.values())}), tmp_path / name
+    if "jsonl" in name:
+        frame.to_json(file, orient="records", lines=True)
+    else:
+        getattr(frame, {"xlsx": "to_excel", "parquet": "to_parquet"}.get(name[2:], "to_csv"))(file)
+    assert score(file, REFERENCES, metrics=QUICK).systems == one(TOLD).systems
+
+
+def test_a_file_with_both_sides_needs_no_ids(tmp_path):
+    rows = [{"prompt": "go", "predict": WHOLE[k], "label": REFERENCES[str(k)]} for k in TOLD]
+    both, options = write_lines(tmp_path / "s.jsonl", rows), {"reference_field": "label"}
+    assert one(both, both, **options).systems == one(TOLD).systems
+    twin = write_lines(tmp_path / "twin.jsonl", rows)
+    assert (
+        score([both, twin], both, metrics=QUICK, **options).systems["twin"]
+        == one(TOLD).systems["s"]
+    )
+    with pytest.raises(InputError, match=r"twin\.jsonl: has no ids, and does not hold the same"):
+        score([both, write_lines(twin, rows[::-1])], both, metrics=QUICK, **options)
+    with pytest.raises(InputError, match="has no id field"):
+        one(both)
+
+
+@pytest.mark.parametrize(
+    "line",
+    ["Failed to obtain answer via API.", "I'm sorry, but I can't identify people here.", "-"],
+)
+def test_a_repeated_failure_line_is_counted_and_quoted(line):
+    stories = {n: f"we went to place {n} . it was a fine day ." for n in range(60)}
+    notes = one(stories | {3: line, 9: line}, stories).notes
+    assert any(f'2 stories are the same line, "{line}": 3, 9.' in note for note in notes)
+    assert not any("same line" in note for note in one(stories | {3: stories[9]}, stories).notes)
+
+
+def test_scores_print_as_a_table_and_turn_into_a_data_frame():
+    scores = one(TOLD, metrics="rouge_l")
+    value = scores.systems["s"]["rouge_l"]
+    assert repr(scores).splitlines()[2].split() == ["s", f"{value:.2f}"]
+    assert scores.to_dataframe().loc["s", "rouge_l"] == value
+    assert scores.to_dataframe(per_story=True).loc["s", "8"].to_dict() == scores.per_story("s")["8"]

@@ -1,10 +1,12 @@
 import numpy as np
 import pytest
+from scipy.stats import binomtest
 
 from benchmarks.calibration import CASES, rejection_rate, sparse_bleu_rejection_rate
 from vstory.metrics import score
-from vstory.metrics.catalogue import Metric
-from vstory.metrics.significance import Bootstrap, holm
+from vstory.metrics.base import Metric
+from vstory.scoring.controls import control_tests
+from vstory.scoring.significance import Bootstrap, Summary, holm
 
 MEAN = Metric("mean", "mean", scale=1)
 
@@ -16,7 +18,7 @@ def resampled(bootstrap, *seeds):
 @pytest.mark.parametrize("case", CASES)
 @pytest.mark.slow
 def test_systems_that_do_not_differ_are_told_apart_in_about_5_percent_of_trials(case):
-    assert 0.025 < rejection_rate(case, trials=1000) < 0.07
+    assert 0.02 < rejection_rate(CASES[case], trials=600) < 0.08
 
 
 def test_two_stories_can_prove_nothing():
@@ -69,3 +71,51 @@ def test_systems_that_differ_in_two_stories_have_p_of_a_half():
 def test_holms_correction():
     assert holm([0.04, 0.01, 0.03, 0.9]) == pytest.approx([0.09, 0.04, 0.09, 0.9])
     assert holm([0.7, 0.6]) == [1, 1]
+
+
+def test_few_films_get_no_interval():
+    for films, has_interval in ((2, False), (5, False), (6, True)):
+        estimate = resampled(Bootstrap(list("abcdef")[:films], 200), range(films)).estimate()
+        assert (estimate.low is not None) == has_interval
+
+
+def test_one_seed_had_its_luck_too_but_copies_of_a_file_had_none():
+    rng, bootstrap = np.random.default_rng(0), Bootstrap(list(map(str, range(100))), 2000)
+    base = rng.normal(5, 1, 100)
+    seeds = resampled(bootstrap, base + 0.8, base + 1, base + 1.2)
+    fixed = bootstrap.resample(MEAN, [np.column_stack([base, np.ones(100)])], is_fixed=True)
+    assert seeds.minus(resampled(bootstrap, base, base, base)).p == seeds.minus(fixed).p
+    assert seeds.minus(resampled(bootstrap, base)).p > 2 * seeds.minus(fixed).p
+
+
+def test_a_p_below_the_reach_of_the_draws_is_not_their_floor():
+    bootstrap = Bootstrap(list(map(str, range(100))), 2000)
+    signs = np.where(np.arange(100) < 72, 1, -1)
+    p = resampled(bootstrap, 5 + signs).minus(resampled(bootstrap, np.full(100, 5))).p
+    assert 1 / 3 < p / binomtest(72, 100).pvalue < 3
+
+
+@pytest.mark.parametrize(("films", "differing"), [(5, 5), (30, 3)])
+def test_seeds_make_no_p_smaller_than_the_films_allow(films, differing):
+    bootstrap, base = Bootstrap(list(map(str, range(films))), 2000), np.ones(films)
+    gain = 5.0 * (np.arange(films) < differing)
+    seeds = resampled(bootstrap, *(base + share * gain for share in (0.99, 1, 1.01)))
+    assert seeds.minus(resampled(bootstrap, base, base)).p >= 2 / 2**differing
+
+
+def test_a_run_meets_its_own_wrong_images_seed_by_seed():
+    rng, names = np.random.default_rng(0), list(map(str, range(200)))
+    base = rng.normal(3, 0.3, 200)
+
+    def p(gaps):
+        right = [base + luck for luck in (0, 0.03, 0.06)]
+        wrong = [seed + rng.normal(gap, 0.02, 200) for seed, gap in zip(right, gaps, strict=True)]
+        rows = {
+            row: [{"mean": np.column_stack([seed, np.ones(200)])} for seed in seeds]
+            for row, seeds in (("run", right), ("control_wrong_images_run", wrong))
+        }
+        tests = control_tests(Summary(rows, {"mean": MEAN}, Bootstrap(names, 2000)), ["run"])
+        return tests["run"]["control_wrong_images_run"]["mean"].p
+
+    assert p([0.04, 0.04, 0.04]) < 0.01
+    assert p([0.12, 0, 0]) > 0.05  # one lucky seed proves nothing

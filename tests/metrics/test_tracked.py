@@ -3,8 +3,8 @@ import json
 import pytest
 
 from tests.builders import vstory, vwp_row, write_labels, write_lines, write_vwp
-from vstory.corpus.appearances import write_appearances
-from vstory.corpus.records import Person
+from vstory.data.appearances import write_appearances
+from vstory.data.records import Person
 from vstory.metrics import InputError, score
 
 STORY = {"mine": {7: ["[male0] ran .", "[female0] hid .", "[male0] left ."]}}

@@ -1,9 +1,17 @@
-"""An OpenAI-compatible server on loopback, whose faults a test chooses."""
+"""An OpenAI-compatible server on loopback, whose habits a test chooses."""
 
 import json
 import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+
+def chat(content, finish="stop", **more):
+    return 200, {"choices": [{"message": {"content": content, **more}, "finish_reason": finish}]}
+
+
+def text_of(request):
+    return request["messages"][0]["content"][1]["text"]
 
 
 class Handler(BaseHTTPRequestHandler):
@@ -12,17 +20,16 @@ class Handler(BaseHTTPRequestHandler):
 
     def do_POST(self):
         request = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.requests.append(request | {"key": self.headers["Authorization"]})
-        text = request["messages"][0]["content"][1]["text"]
-        answer = {"choices": [{"message": {"content": f"It had {len(text)} letters. So it went."}}]}
-        self.reply(*(self.server.fault(text) or (200, answer)))
+        self.server.requests.append(request)
+        self.server.headers = self.headers
+        usual = chat(f"It had {len(text_of(request))} letters. So it went.")
+        self.reply(*(self.server.habit(request) or usual))
 
-    def reply(self, status, body):
+    def reply(self, status, body, headers=()):
         raw = json.dumps(body).encode()
         self.send_response(status)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(raw)))
-        self.send_header("Retry-After-Ms", "1")
+        for name, value in [("Content-Length", str(len(raw))), *headers]:
+            self.send_header(name, value)
         self.end_headers()
         self.wfile.write(raw)
 
@@ -32,9 +39,9 @@ class Handler(BaseHTTPRequestHandler):
 
 @contextmanager
 def chat_server():
-    """Its `fault(text)` gives None, or the status and the body to answer that request with."""
+    """Its `habit(request)` gives None, or the status, the body and any headers to answer with."""
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.models, server.fault = [], ["big:7b"], lambda text: None
+        server.requests, server.models, server.habit = [], ["big:7b"], lambda request: None
         server.url = f"http://127.0.0.1:{server.server_port}/v1"
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         try:

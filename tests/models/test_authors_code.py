@@ -7,13 +7,14 @@ import torch
 
 from tests.builders import three_splits, write_vwp
 from tests.conftest import ROOT
+from tests.models.tiny import tiny_gpt2
 from tests.models.toy import STORIES, build
-from vstory.experiment.presets import use_preset
 from vstory.models.bundle import load_bundle, save_bundle
 from vstory.models.losses import STORY
 from vstory.models.settings import DecodeSettings
-from vstory.training.feed import Share
-from vstory.training.step import Stepper
+from vstory.pipeline.presets import use_preset
+from vstory.training.batches import RankBatch
+from vstory.training.loop import Trainer
 
 pytestmark = pytest.mark.usefixtures("seeded")
 
@@ -24,7 +25,7 @@ def paper(tmp_path_factory, stores):
     folder = tmp_path_factory.mktemp("paper")
     path = shutil.copy(ROOT / "params.yaml", folder / "params.yaml")
     params = use_preset(path, "vwp-paper", write_vwp(folder / "vwp", three_splits()))
-    small = {"model": "distilbert/distilgpt2", "layers": 1, "vocabulary": "corpus"}
+    small = {"model": tiny_gpt2(), "layers": 1, "vocabulary": "corpus"}
     gpt = params.read("gpt", dict) | small | {"decoder_dropout": 0}
     return lambda run: build(
         run, stores, params.read(params.read(f"runs.{run}.objective", str), dict), **gpt
@@ -38,23 +39,24 @@ def test_dropout_is_on_the_output_and_not_in_the_encoders(paper):
     assert not torch.equal(first.logits, second.logits)
     plain = first.tokens @ model.decoder.wte.weight.T
     assert torch.allclose(model.eval().states(features.batch(STORIES)).logits, plain, atol=1e-3)
-    assert [p.shape for p in model.encoders["obj"].parameters()] == [(768, 16), (768,)]
+    assert [p.shape for p in model.encoders["obj"].parameters()] == [(64, 16), (64,)]
 
 
 def test_a_placeholder_is_spelt_out(paper):
     model, _ = paper("seq2seq")
     (tokens,) = model.vocabulary.encode(["[male0]"])
-    assert (len(tokens), model.text(tokens)) == (4, "[male0]")
+    assert len(tokens) > 3
+    assert model.text(tokens) == "[male0]"
 
 
 def test_no_gradient_is_clipped_and_no_bias_decays(paper, cpu):
     model, features = paper("seq2seq")
-    stepper = Stepper(model, model.recipe.schedule(), cpu)
-    stepper.train(Share([features.batch(STORIES)], True, len(STORIES)), STORY, 1e-4)
+    trainer = Trainer(model, features, model.recipe.schedule(), cpu, seed=0)
+    trainer.train_step(RankBatch([features.batch(STORIES)], len(STORIES)), STORY)
     # After one step, Adam's first moment is a tenth of the gradient.
-    moments = [state["exp_avg"] for state in stepper.optimiser.state.values()]
+    moments = [state["exp_avg"] for state in trainer.optimizer.state.values()]
     assert 10 * torch.nn.utils.get_total_norm(moments) > 2
-    decays = {p: g["weight_decay"] for g in stepper.optimiser.param_groups for p in g["params"]}
+    decays = {p: g["weight_decay"] for g in trainer.optimizer.param_groups for p in g["params"]}
     layer = model.decoder.h[0].mlp.c_fc
     assert (decays[layer.weight], decays[layer.bias]) == (0.01, 0)
 
@@ -64,7 +66,7 @@ def test_the_coherence_loss_reads_every_box_after_its_image(paper, with_text):
     model, features = paper("vcl")
     batch = features.batch(STORIES[:1])
     states, encoded = model.states(batch, with_text), model.encode(batch.pictures)
-    assert states.person_counts == {0: [2, 3, 1]}
+    assert states.person_images.tolist() == [0, 0, 1, 1, 1, 2]
     row = torch.cat([encoded.images[1:2], encoded.local[2:5]]) + model.image_marks.weight[0]
     expected = model.decoder(inputs_embeds=row[None]).last_hidden_state[0, 1:]
     assert torch.allclose(states.persons[2:5], expected, atol=1e-3)

@@ -5,16 +5,30 @@ import pytest
 import torch
 
 from tests.models.toy import STORIES, build
-from vstory.models.gpt.coherence import CoherenceLoss, coherence_loss, recurrence, roughness
-from vstory.models.gpt.ranking import ranking_accuracy, shuffled_order
+from vstory.core.errors import InputError
+from vstory.models.checks import check_run
+from vstory.models.generation import similarities
+from vstory.models.gpt.coherence import (
+    CoherenceLoss,
+    coherence_loss,
+    ranking_accuracy,
+    recurrence,
+    roughness,
+    shuffled_order,
+)
 from vstory.models.gpt.settings import VclSettings
+from vstory.models.losses import States
+from vstory.models.settings import DecodeSettings
 
 pytestmark = pytest.mark.usefixtures("seeded")
 
 
+def persons(pattern, scale=1):
+    return [scale * torch.eye(2)[["AB".index(p) for p in image]] for image in pattern.split("|")]
+
+
 def shown(pattern, scale=1, **settings):
-    persons = [scale * torch.eye(2)[["AB".index(p) for p in image]] for image in pattern.split("|")]
-    return recurrence(persons, VclSettings(**settings))
+    return recurrence(persons(pattern, scale), **settings)
 
 
 @pytest.mark.parametrize(
@@ -41,16 +55,16 @@ def test_an_image_with_nobody_is_a_row_of_zeros(pool):
 
 
 def test_the_loss_rewards_the_coherent_order():
-    assert coherence_loss(shown("A|A|B|B"), [0, 2, 1, 3], margin=1) == 0
-    assert coherence_loss(shown("A|B|A|B"), [0, 2, 1, 3], margin=1) == pytest.approx(
+    assert coherence_loss(persons("A|A|B|B"), [0, 2, 1, 3], margin=1) == 0
+    assert coherence_loss(persons("A|B|A|B"), [0, 2, 1, 3], margin=1) == pytest.approx(
         2.464, abs=1e-3
     )
 
 
 def test_centring_takes_away_what_all_states_share():
     persons = [person[None] + 30 for person in torch.eye(2)[[0, 0, 1, 1]]]
-    assert roughness(recurrence(persons, VclSettings())) < 0.01
-    assert roughness(recurrence(persons, VclSettings(centre=True))) == pytest.approx(4, abs=1e-3)
+    assert roughness(recurrence(persons)) < 0.01
+    assert roughness(recurrence(persons, centre=True)) == pytest.approx(4, abs=1e-3)
 
 
 @pytest.mark.parametrize(
@@ -67,15 +81,25 @@ def test_a_long_sequence_is_ranked_against_a_draw_of_its_shuffles():
 
 
 def test_perfect_identities_are_measured_where_there_are_labels():
-    measure = CoherenceLoss(VclSettings(), 2).measure
-    labels = [[{"x"}, {"x", "y"}, {"y"}], [], [{"x"}, {"y"}]]
-    assert measure([shown("A|B|A")], labels) == {"ranking": 0, "ranking_perfect": 1}
-    assert measure([shown("A|AB|B"), shown("A|B")], [[], []]) == {"ranking": 1}
+    def measure(pattern, labels):
+        rows = torch.cat(persons(pattern))
+        images = torch.arange(len(rows))
+        states = States(rows, *[None] * 4, persons=rows, person_images=images)
+        return CoherenceLoss(VclSettings(), 2).measure(states, labels)
+
+    assert measure("A|B|A", [{"x"}, {"x", "y"}, {"y"}]) == {"ranking": 0, "ranking_perfect": 1}
+    assert measure("A|B|A", None) == {"ranking": 0}
+    assert measure("A|B", [{"x"}, {"y"}]) == {}
+
+
+def test_an_order_that_is_no_shuffle_is_refused():
+    with pytest.raises(ValueError, match="each of the 3 images"):
+        coherence_loss(persons("A|B|A"), [0, 0, 1])
 
 
 def test_the_gradient_is_finite_when_nothing_changes():
     person = torch.ones(1, 4, requires_grad=True)
-    coherence_loss(recurrence([person] * 3, VclSettings()), [1, 0, 2], 1).backward()
+    coherence_loss([person] * 3, [1, 0, 2], 1).backward()
     assert person.grad.isfinite().all()
 
 
@@ -99,7 +123,8 @@ def test_the_loss_trains_the_local_encoder(stores):
         model(replace(batch, draw=(100 + step,)), first)["loss"].backward()
         optimiser.step()
     assert mean_loss() < before * 0.8
-    assert not any(parameter.grad.any() for parameter in model.encoders["global"].parameters())
+    gradients = [parameter.grad for parameter in model.encoders["global"].parameters()]
+    assert not any(gradient is not None and gradient.any() for gradient in gradients)
 
 
 @pytest.mark.parametrize("states", ["alone", "prefixed"])
@@ -142,8 +167,18 @@ def test_alpha_weighs_the_coherence_loss(stores):
 def test_the_reports_matrix_is_the_one_that_the_loss_reads(stores):
     model, features = build("vcl", stores, vcl={"margin": 5})
     batch = features.batch(STORIES[:1])
-    shown = model.similarities(batch.pictures)
-    order = shuffled_order(3, np.random.default_rng(batch.pictures.seeds))
-    assert shown.shape == (3, 4)
-    assert coherence_loss(shown, order, 5).item() == pytest.approx(model(batch)["coherence"].item())
-    assert model.similarities(features.pictures([("h", "i")])) is None
+    states = model.eval().states(batch)
+    expected = recurrence(states.persons.split([1, 2, 1]))
+    assert torch.allclose(similarities(model, batch.pictures), expected, atol=1e-5)
+    assert similarities(model, features.pictures([("h", "i")])) is None
+
+
+@pytest.mark.parametrize("context", ["story", "sliding"])
+def test_states_whose_position_gives_the_order_away_are_refused(stores, context):
+    def check(context):
+        model, _ = build("vcl", stores, vcl={"states": "story"}, context=context)
+        check_run("vcl", model.recipe, DecodeSettings())
+
+    check("image")
+    with pytest.raises(InputError, match=r"vcl\.states: is story, .* gives away the order"):
+        check(context)

@@ -65,6 +65,20 @@ def test_a_repetition_penalty_breaks_a_loop_within_a_passage_only():
     assert tokens(loop, (2,), max_tokens=3, repetition_penalty=5.0) == [[1, 2], [1, 2]]
 
 
+def test_the_repetition_penalty_is_transformers_own_and_breaks_a_confident_loop(monkeypatch):
+    monkeypatch.setattr(Toy, "logits", lambda toy: torch.tensor([[5.0, 20.0, 17.0]]))
+    assert tokens(None, max_tokens=2) == [[1, 1]]  # at a probability of 0.95
+    assert tokens(None, max_tokens=2, repetition_penalty=1.2) == [[1, 2]]
+
+
+def test_passages_may_start_and_end_alike_under_an_ngram_ban():
+    def chances(row, story):
+        said = story[len(story) - story[::-1].index(END) :] if END in story else story
+        return [[0, 0.9, 0.1], [0, 0.1, 0.9], [1.0, 0, 0]][len(said)]
+
+    assert tokens(chances, (3,), no_repeat_ngram=3) == [[1, 2]] * 3
+
+
 def test_beam_search_finds_the_best_sequence_where_greedy_does_not():
     assert tokens(garden_path) == [[1, 1]]
     (best,) = write(garden_path, beam=2)

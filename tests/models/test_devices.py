@@ -9,12 +9,16 @@ import torch
 from torch._subclasses.fake_tensor import FakeTensor, FakeTensorMode
 from torch.overrides import TorchFunctionMode
 
-from tests.models.toy import RUNS, STORIES, build
-from vstory.corpus.cast import Cast
+from tests.models.toy import STORIES, build
+from vstory.data.appearances import Cast
+from vstory.features.bert import Bert
 from vstory.models.settings import DecodeSettings
-from vstory.text.bert import Bert
 
 CUDA = torch.device("cuda", 0)
+# Of one length, since with no data to read, no story is seen to end.
+PAIR = [STORIES[0], STORIES[3]]
+# The other runs are these with a store fewer.
+RUNS = ("tapm_obj", "vcl_insightface", "oracle", "cast", "enc_dec", "hlstm", "bert_hlstm")
 METHODS = (
     {},
     {"beam": 2, "no_repeat_ngram": 2, "cast_bias": 1},
@@ -94,7 +98,7 @@ def move(model, mode, device=CUDA):
 def test_losses_and_decoding_stay_on_the_device(stores, fake, run):
     model, features = build(run, stores)
     casts = {s.images: Cast((None,), ({0: None},) * len(s.images)) for s in STORIES}
-    batch = replace(features, casts=casts).batch([STORIES[0], STORIES[2]])
+    batch = replace(features, casts=casts).batch(PAIR)
     move(model, fake)
     with fake:
         moved = batch.to(CUDA)
@@ -120,12 +124,13 @@ def test_losses_and_decoding_stay_on_the_device(stores, fake, run):
 )
 def test_the_host_seldom_waits_for_the_device(stores, fake, run, objective):
     model, features = build(run, stores, objective)
-    batch = features.batch([STORIES[0], STORIES[2]])
+    batch = features.batch(PAIR)
     move(model, fake)
     with fake:
         assert Waits.during(lambda: torch.tensor([1], device=CUDA).tolist()) == 2
         moved = batch.to(CUDA)
-        assert Waits.during(lambda: [model(moved, phase) for phase in model.phases()]) == 0
+        in_a_step = Waits.during(lambda: model(moved, model.phases()[-1]))
+        assert in_a_step == (1 if model.added_loss else 0)  # VCL asks which image has whom
 
         def waits(tokens, **method):
             settings = DecodeSettings(max_tokens=tokens, **method)

@@ -2,7 +2,7 @@ import pytest
 import torch
 
 from tests.models.test_decoding import Toy
-from vstory.corpus.cast import Cast
+from vstory.data.appearances import Cast
 from vstory.models.batches import Pictures
 from vstory.models.decoding import write_passages
 from vstory.models.guidance import Guide

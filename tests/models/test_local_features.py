@@ -8,12 +8,12 @@ import torch
 
 from tests.models.toy import STORIES, build
 from vstory.core.errors import InputError
-from vstory.corpus.records import Appearances, Character, Image, Person, Sequence
+from vstory.data.records import Appearances, Character, Image, Person, Sequence
 from vstory.features.character_ids import store_oracle
+from vstory.features.store import Store
 from vstory.models.data import Example, Features
 from vstory.models.gpt.model import GptStoryteller
 from vstory.models.gpt.tapm import neighbours, ranking_loss
-from vstory.store.reader import Store
 from vstory.text.slots import align_to_slots
 
 pytestmark = pytest.mark.usefixtures("seeded")

@@ -4,7 +4,8 @@ import pytest
 import torch
 
 from tests.models.toy import STORIES, build
-from vstory.models.lstm.writer import WordWriter
+from vstory.models.lstm.model import LstmWriter
+from vstory.models.lstm.settings import LstmSettings
 from vstory.models.settings import DecodeSettings
 
 pytestmark = pytest.mark.usefixtures("seeded")
@@ -24,7 +25,7 @@ def tokens_in(story):
 @pytest.mark.parametrize("beam", [1, 3])
 @pytest.mark.parametrize("run", ALL)
 def test_writing_gives_each_word_the_probability_that_training_does(stores, run, beam, monkeypatch):
-    monkeypatch.setattr(WordWriter, "room", lambda _, turn: [2, 6, 3, 5, 1, 4, 2][turn : turn + 4])
+    monkeypatch.setattr(LstmWriter, "room", lambda _, turn: [2, 6, 3, 5, 1, 4, 2][turn : turn + 4])
     model, features = build(run, stores)
     model.eval().requires_grad_(False)
     model.output.weight *= 20  # so that a wrong state shows
@@ -38,17 +39,12 @@ def test_writing_gives_each_word_the_probability_that_training_does(stores, run,
     batch = replace(features.batch(STORIES), passages=texts)
     if run == "bert_hlstm":
         batch = replace(batch, sentences=model.sentence_vectors(texts))
-    readings = model.read_stories(batch, model.cells(pictures), [p.tokens for p in written])
-    trained = [
-        (target, chances[target].item())
-        for reading in readings
-        for chances, (_, target) in zip(
-            model.output(reading.hidden).softmax(1), reading.targets, strict=True
-        )
-        if target != model.vocabulary.END
-    ]
-    told = [pair for p in written for pair in zip(p.tokens, p.probabilities, strict=True)]
-    torch.testing.assert_close(*(torch.tensor(sorted(each)) for each in (told, trained)))
+    states = model.states(batch)
+    is_word = states.targets != model.vocabulary.END
+    trained = states.logits.softmax(1).gather(1, states.targets[:, None])[is_word, 0]
+    assert states.targets[is_word].tolist() == [token for p in written for token in p.tokens]
+    told = [probability for passage in written for probability in passage.probabilities]
+    torch.testing.assert_close(torch.tensor(told), trained)
 
 
 @pytest.mark.parametrize("run", FROM_SCRATCH)
@@ -62,9 +58,12 @@ def test_a_batch_has_the_loss_of_its_stories_alone(stores, run):
 
 
 @pytest.mark.parametrize("run", ALL)
-def test_every_weight_learns(stores, run):
+@pytest.mark.parametrize("in_bf16", [False, True])
+def test_every_weight_learns(stores, run, in_bf16):
     model, features = build(run, stores)
-    model(features.batch(STORIES))["loss"].backward()
+    with torch.autocast("cpu", enabled=in_bf16):
+        loss = model(features.batch(STORIES))["loss"]
+    loss.backward()
     assert [n for n, p in model.named_parameters() if p.grad is None or not p.grad.any()] == []
 
 
@@ -92,8 +91,8 @@ def test_only_attention_sees_more_of_an_image_than_its_mean(stores, run, attends
     cells = grid.values.float().unflatten(0, (3, -1))
     blurred = cells.mean(1, keepdim=True).expand_as(cells).flatten(0, 1)
     sharp, flat = (
-        model.writer(each).open(0, [[]])
-        for each in (pictures, replace(pictures, features={"grid": replace(grid, values=blurred)}))
+        model.writer(shown).open(0, [[]])
+        for shown in (pictures, replace(pictures, features={"grid": replace(grid, values=blurred)}))
     )
     assert torch.allclose(sharp, flat, atol=1e-5) != attends
 
@@ -119,3 +118,9 @@ def test_the_reports_attention_is_that_of_each_written_word(stores, beam):
     for (_, weights), energy in zip(story[0], energies, strict=False):
         torch.testing.assert_close(weights, energy.flatten().softmax(0))
     assert build("enc_dec", stores)[0].attention(pictures, settings) is None
+
+
+def test_a_partial_train_block_keeps_the_papers_other_settings():
+    train = LstmSettings.model_validate({"train": {"epochs": 5}}).train
+    assert (train.epochs, train.learning_rate, train.warmup_steps) == (5, 1e-3, 0)
+    assert (train.batch_size, train.weight_decay, train.decay) == (16, 0, "none")

@@ -7,9 +7,8 @@ import pytest
 import torch
 
 from tests.models.toy import STORIES, build
-from vstory.corpus.cast import Cast
-from vstory.corpus.records import Image, Sequence, Story
-from vstory.corpus.stored import Corpus
+from vstory.data.appearances import Cast
+from vstory.data.records import Corpus, Image, Sequence, Story
 from vstory.models.generation import write_stories
 from vstory.models.likelihood import measure_xent
 from vstory.models.settings import DecodeSettings, Schedule
@@ -31,7 +30,7 @@ CPU = torch.device("cpu")
 def learn(run, stores, cpu, style, **family):
     stories = [replace(book, passages=style.as_learnt(book.passages)) for book in BOOKS]
     model, features = build(run, stores, stories=stories, **family)
-    rate = 1e-2 if run == "hlstm" else 1e-3
+    rate = 1e-2 if run == "hlstm" else 4e-3
     schedule = Schedule(epochs=90, learning_rate=rate, warmup_steps=3, validate_every=30)
     targets = model.targets(features, stories)
     Trainer(model, features, schedule, cpu, seed=0).fit(targets, targets)

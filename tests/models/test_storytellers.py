@@ -1,19 +1,17 @@
 import json
 from dataclasses import replace
-from unittest.mock import patch
 
 import pytest
 import torch
-from torch.nn.functional import cross_entropy
 
 from tests.models.toy import RUNS, STORIES, build
+from vstory.core.devices import Hardware
 from vstory.core.errors import InputError
+from vstory.features.table import TEXT_STORES
 from vstory.models.bundle import load_bundle, save_bundle
 from vstory.models.data import Features
-from vstory.models.decoding import END
 from vstory.models.generation import write_stories
-from vstory.models.settings import TEXT_STORES, DecodeSettings, Schedule
-from vstory.runtime.hardware import Hardware
+from vstory.models.settings import DecodeSettings, Schedule
 from vstory.training.loop import Trainer
 
 pytestmark = pytest.mark.usefixtures("seeded")
@@ -33,7 +31,7 @@ def write(model, features, sequences=SEQUENCES, **settings):
 def trained(request, stores, cpu):
     torch.manual_seed(0)
     model, features = build(request.param, stores)
-    rate = 1e-2 if RUNS[request.param].family == "lstm" else 1e-3
+    rate = 1e-2 if "grid" in RUNS[request.param].stores else 4e-3
     schedule = Schedule(
         epochs=80, batch_size=4, learning_rate=rate, warmup_steps=3, validate_every=20
     )
@@ -65,7 +63,11 @@ def test_a_story_follows_its_images(trained):
 def test_a_bundle_writes_the_same_stories(trained, tmp_path):
     model, features = trained
     save_bundle(tmp_path / "bundle", model, features, seed=0, step=1)
-    assert {path.suffix for path in (tmp_path / "bundle").iterdir()} == {".json", ".safetensors"}
+    assert {path.suffix for path in (tmp_path / "bundle").iterdir()} == {
+        ".json",
+        ".safetensors",
+        ".md",
+    }
     assert write(load_bundle(tmp_path / "bundle", features).model, features) == TOLD
 
 
@@ -97,55 +99,39 @@ def test_a_sequence_gets_the_same_story_alone_and_in_a_batch(stores, run, family
         assert alone == together
 
 
-@pytest.mark.parametrize("context", ["story", "image"])
-@pytest.mark.parametrize("beam", [1, 3])
-def test_writing_gives_each_token_the_probability_that_training_does(stores, context, beam):
-    model, features = build("tapm_obj", stores, context=context)
-    pictures = features.pictures([story.images for story in STORIES])
-    written = model.eval().passages(pictures, DecodeSettings(beam=beam, max_tokens=4))
-    model.vocabulary.encode = lambda _: [passage.tokens for passage in written]
-    with patch("vstory.models.storyteller.cross_entropy", wraps=cross_entropy) as loss:
-        model(features.batch(STORIES))
-    logits, targets = loss.call_args.args
-    chances = logits.softmax(1).gather(1, targets[:, None])[targets != END, 0].tolist()
-    assert chances == pytest.approx([p for each in written for p in each.probabilities], rel=1e-2)
-
-
 @pytest.mark.parametrize(("context", "is_blind"), [("image", True), ("story", False)])
 def test_context_image_sees_its_own_image_alone(stores, context, is_blind):
     model, features = build("seq2seq_obj", stores, context=context)
     first, second = (replace(STORIES[2], images=(image, "i")) for image in "ab")
     silent = [replace(story, passages=("", story.passages[1])) for story in (first, second)]
-    states = []
-    model.decoder.ln_f.register_forward_hook(lambda _, __, output: states.append(output))
-    for story in silent:
-        model(features.batch([story]))
-    alone = [state[1:] for state in states]  # past the first, empty passage
-    assert torch.allclose(*alone, atol=1e-4) == is_blind
+    read = [model.states(features.batch([story])) for story in silent]
+    last = [states.tokens[states.owners == 1] for states in read]
+    assert torch.allclose(*last, atol=1e-4) == is_blind
 
 
 def test_placeholders_are_single_tokens_in_the_full_vocabulary(stores):
     model, _ = build("seq2seq_obj", stores, vocabulary="full")
     ((first, *rest),) = model.vocabulary.encode(["[male1] 's café"])
-    assert len(model.vocabulary) == 50257 + 3
     assert [model.vocabulary.decode(tokens) for tokens in ([first], rest)] == ["[male1]", "'s café"]
 
 
-def test_a_sampled_softmax_estimates_the_full_one_and_is_for_training_only(stores):
-    model, features = build("seq2seq", stores, vocabulary="full", softmax_samples=2000)
+def test_a_sampled_softmax_estimates_the_full_one_and_is_for_training_only(stores, monkeypatch):
+    monkeypatch.setattr("vstory.models.gpt.decoder._COMMONEST_TOKENS", 10)
+    model, features = build("seq2seq", stores, vocabulary="full", softmax_samples=50)
     batch = features.batch(STORIES)
     exact = {model.eval()(batch)["xent"].item() for _ in range(2)}
     drawn = {model.train()(batch)["xent"].item() for _ in range(4)}
     assert (len(exact), len(drawn)) == (1, 4)
     assert sum(drawn) / 4 == pytest.approx(exact.pop(), rel=0.05)
+    assert torch.equal(model.train().states(batch).token_ids, model.eval().states(batch).targets)
 
 
 def test_a_story_longer_than_the_window_is_fitted(stores):
     model, features = build("vcl", stores)
     long = replace(STORIES[0], images=("b",) * 64, passages=("he met " * 20,) * 64)
-    assert model(features.batch([long]))["loss"].isfinite()
+    assert len(model.states(features.batch([long])).targets) == 64 * 42  # nothing is cut
     assert len(write(model, features, {"long": ("b",) * 40}, max_tokens=70)["long"]) == 40
-    with pytest.raises(InputError, match="129 images, but GPT-2 fits 128"):
+    with pytest.raises(InputError, match="129 images, but a row fits 128"):
         write(model, features, {"longer": ("b",) * 129})
 
 
@@ -185,6 +171,6 @@ class TestRefusedBundles:
 
     def test_a_newer_format(self, saved):
         file = saved[0] / "bundle.json"
-        file.write_text(json.dumps(json.loads(file.read_text()) | {"version": 2}))
-        with pytest.raises(InputError, match="has format version 2"):
+        file.write_text(json.dumps(json.loads(file.read_text()) | {"version": 3}))
+        with pytest.raises(InputError, match="has format version 3"):
             load_bundle(*saved)

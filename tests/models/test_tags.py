@@ -8,13 +8,10 @@ from tokenizers import Tokenizer, models, pre_tokenizers
 from tests.builders import write_tiny_vit
 from tests.models.toy import STORIES, build
 from vstory.core.errors import InputError
+from vstory.features.provenance import Provenance
+from vstory.features.store import Store, write_store
 from vstory.models.bundle import load_bundle, save_bundle
 from vstory.models.settings import DecodeSettings
-from vstory.store.layout import Provenance
-from vstory.store.reader import Store
-from vstory.store.writer import write_store
-
-pytestmark = pytest.mark.slow
 
 WORDS = "ran met laughed it well slept end dog nobody sang".split()
 SHOWN = dict(zip("abcdefghij", WORDS, strict=True))

@@ -1,19 +1,18 @@
-"""Four short stories over random features, for real (small) language models."""
+"""Four short stories over random features, for tiny random language models."""
 
 import numpy as np
 
-from vstory.experiment.validation import built_in_runs
-from vstory.features.text_vectors import store_texts
+from tests.models.tiny import tiny_bert, tiny_gpt2
+from vstory.features.bert import Bert, store_texts
+from vstory.features.provenance import Provenance
+from vstory.features.store import Store, write_store
+from vstory.features.table import BertSettings
 from vstory.models.data import Example, Features, store_keys
 from vstory.models.gpt.settings import GptSettings, TapmSettings, VclSettings
 from vstory.models.lstm.settings import LstmSettings
 from vstory.models.settings import Recipe, Run, XentSettings
 from vstory.models.storyteller import storyteller_class
-from vstory.store.layout import Provenance
-from vstory.store.reader import Store
-from vstory.store.writer import write_store
-from vstory.text.bert import Bert
-from vstory.text.settings import BertSettings
+from vstory.pipeline.validation import built_in_runs
 
 RUNS = {
     name: Run(**run)
@@ -73,7 +72,7 @@ def make_stores(folder, hardware):
     rows = [list(zip(*each, strict=False)) for each in zip(SLOTS, owners, strict=True)]
     slots, detections = flat(rows).T
     write("cast", keys, [*map(len, rows)], np.eye(16)[slots], columns={"detection": detections})
-    settings = BertSettings(model="distilbert/distilbert-base-uncased")
+    settings = BertSettings(model=tiny_bert())
     bert = Bert(settings.model, hardware.device)
     passages = [passage for story in STORIES for passage in story.passages]
     store_texts(folder / "sentences.h5", passages, bert, settings, hardware)
@@ -87,7 +86,7 @@ def build(name, stores, vcl=None, stories=STORIES, **family):
     if run.family == "lstm":
         settings = LstmSettings(**{"hidden": 48, "attention": 16, "dropout": 0} | family)
     else:
-        small = {"model": "distilbert/distilgpt2", "layers": 1, "vocabulary": "corpus"}
+        small = {"model": tiny_gpt2(), "layers": 1, "vocabulary": "corpus"}
         settings = GptSettings(**small | {"encoder_dropout": 0, "decoder_dropout": 0} | family)
     objective = OBJECTIVES[run.objective](**vcl or {})
     recipe = Recipe(run=run, family=settings.model_dump(), objective=objective.model_dump())

@@ -12,11 +12,10 @@ import pytest
 import vstory as library
 from tests.builders import save_picture, smooth_picture, vstory, write_video
 from vstory.core.errors import InputError
-from vstory.corpus.appearances import write_appearances
-from vstory.corpus.cast import Cast
-from vstory.corpus.records import Person
-from vstory.inference.image_sequence import Limits, gather, with_corrections
-from vstory.report.story_page import story_page
+from vstory.data.appearances import Cast, write_appearances
+from vstory.data.records import Person
+from vstory.report.embedding import story_page
+from vstory.telling.image_sequence import Limits, gather, with_corrections
 
 pytestmark = pytest.mark.slow
 
@@ -40,7 +39,7 @@ def test_a_folder_is_in_natural_order_which_is_shown(day, tmp_path, caplog):
     album = gather([day], {}, Limits(), tmp_path)
     assert names(album) == ["1.jpg", "2.jpg", "10.JPG"]
     assert "in this order: 1.jpg, 2.jpg, 10.JPG" in caplog.text
-    assert "not read as images: story.txt." in caplog.text
+    assert "not read: story.txt." in caplog.text
     assert (album.sequence.id, album.sequence.characters[0].name) == ("un été", "Zoë")
 
 
@@ -104,7 +103,7 @@ def test_a_bad_request_gets_one_message(day, options, message):
 
 
 def test_a_missing_extra_gives_its_install_command(day, monkeypatch):
-    monkeypatch.setattr("vstory.inference.requests.find_spec", lambda name: name != "torch")
+    monkeypatch.setattr("vstory.telling.preprocessing.find_spec", lambda name: name != "torch")
     with pytest.raises(library.InputError, match=r"(?s)has no torch.*pip install"):
         library.tell(day)
 

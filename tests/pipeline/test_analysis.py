@@ -7,12 +7,11 @@ import torch
 from PIL import Image as Picture
 
 from tests.models import toy
-from vstory.analysis.lstm import analyse
 from vstory.core.errors import InputError
-from vstory.corpus.records import Image, Sequence, Story, StoryFilter
-from vstory.corpus.stored import Corpus
+from vstory.data.records import Corpus, Image, Sequence, Story, StoryFilter
 from vstory.models.bundle import Bundle, Manifest
 from vstory.models.settings import DecodeSettings
+from vstory.pipeline.analyses import analyse
 from vstory.report.analyses import (
     Analyses,
     Beam,

@@ -3,7 +3,7 @@
 import os
 
 from vstory.core import paths
-from vstory.experiment.training import clear_finished_checkpoints
+from vstory.pipeline.training import clear_finished_checkpoints
 
 
 def test_only_checkpoints_that_a_bundle_has_outdated_are_cleared(tmp_path, monkeypatch):

@@ -10,7 +10,7 @@ from tests.face_pack import face_pack
 from tests.pipeline.cuts import cut_vwp
 from tests.pipeline.project import Project
 from tests.pipeline.ray_cluster import QUIET, busy_workers, two_nodes
-from vstory.experiment.validation import built_in_runs
+from vstory.pipeline.validation import built_in_runs
 
 pytestmark = pytest.mark.pipeline
 

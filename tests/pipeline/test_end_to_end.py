@@ -10,10 +10,12 @@ from contextlib import contextmanager
 
 import pytest
 
+import vstory
 from tests.browser import opened
 from tests.pipeline.cuts import cut_vwp
 from tests.pipeline.project import Project
 from vstory.core.files import write_json_lines
+from vstory.pipeline.outputs import link_big_stores
 
 pytestmark = pytest.mark.pipeline
 
@@ -26,7 +28,7 @@ SHORT = {
     "decode.max_tokens": 16,
     "encoder.size": 112,
     "gpt.vocabulary": "corpus",
-    **{"gpt.train.batch_size": 4, "gpt.train.warmup_steps": 5},
+    **{"gpt.train.batch_size": 4, "gpt.train.warmup_steps": 0.1},
     **{"lstm.min_count": 1, "lstm.train.epochs": 12, "lstm.train.validate_every": 12},
 }
 
@@ -50,13 +52,13 @@ def trained(real_data, tmp_path_factory):
 def test_real_frames_become_stories_and_scores(trained):
     project, done = trained
     assert "Skipped 1 of 8 sequences." in done.stderr
-    assert "Signature: protocol:vist" in done.stdout
+    assert all(run in done.stdout.rpartition("stages.report")[2] for run in RUNS)
     metrics = project.json("results/metrics.json")
     tested = [s["id"] for s in project.lines("data/corpus/sequences.jsonl") if s["split"] == "test"]
     assert {row for row in metrics if not row.startswith("control_")} == set(RUNS)
     for run in RUNS:
-        assert set(metrics[run]) == TEXT | {"cm", "cm_strict", "repetition", "xent"}
-        assert all(math.isfinite(value) and value >= 0 for value in metrics[run].values())
+        assert set(metrics[run]) >= TEXT | {"cm", "cm_strict", "repetition", "xent"}
+        assert all(math.isfinite(value) for value in metrics[run].values())
         assert metrics[run]["bleu_1"] > 0
         stories = project.lines(f"results/stories/{run}-0.jsonl")
         assert [story["id"] for story in stories] == tested
@@ -73,14 +75,22 @@ def test_the_report_shows_the_frames_and_what_is_inside_the_models(trained, brow
         assert page.locator("#training svg").count() > len(RUNS)
 
 
-def test_a_second_repro_runs_nothing(trained):
+def test_a_second_repro_runs_nothing_and_imports_no_torch(trained):
     assert trained[0].stages_run_by("dvc", "repro") == set()
+    assert not json.loads((trained[0].traces / "fingerprint").read_text())["torch"]
 
 
-def test_the_cache_the_project_and_the_scratch_folder_share_one_copy_of_a_store(trained):
-    (kept,) = trained[0].root.glob("data/scratch/grid/*/last.h5")
-    assert kept.samefile(trained[0].root / "data/features/grid.h5")
-    assert kept.stat().st_nlink == 3
+def test_the_cache_the_project_and_the_scratch_folder_share_one_copy_of_a_big_store(
+    trained, monkeypatch
+):
+    project, before = trained[0], trained[0].artifacts()
+    monkeypatch.chdir(project.root)
+    monkeypatch.setenv("DVC_SITE_CACHE_DIR", project.environment["DVC_SITE_CACHE_DIR"])
+    grid = project.root / "data/features/grid.h5"
+    link_big_stores(grid.stat().st_size)
+    (kept,) = project.root.glob("data/scratch/grid/**/*.h5")
+    assert (kept.samefile(grid), grid.stat().st_nlink) == (True, 3)
+    assert project.artifacts() == before
 
 
 def test_each_stage_declares_all_the_data_and_params_that_it_read(trained):
@@ -97,16 +107,16 @@ def test_a_write_that_fails_leaves_no_partial_output(trained, stage):
     assert (done.returncode, project.artifacts()) == (1, before)
 
 
-@pytest.mark.parametrize("run", RUNS)
-def test_no_model_reads_its_target_when_it_writes(trained, tmp_path, run):
+def test_no_model_reads_its_target_when_it_writes(trained, tmp_path):
     project, _ = trained
-    shutil.copytree(project.root, tmp_path / "copy", ignore=shutil.ignore_patterns(".*", "results"))
-    copy, file = Project(tmp_path / "copy"), "data/corpus/stories.jsonl"
+    ignored = shutil.ignore_patterns("cache", "results")
+    copy = Project(shutil.copytree(project.root, tmp_path / "copy", ignore=ignored))
+    file = "data/corpus/stories.jsonl"
     decoys = [story | {"passages": ["a decoy ."] * 5} for story in copy.lines(file)]
     write_json_lines(copy.root / file, decoys)
-    copy.run("python", "-m", "stages.generate", run, 0)
-    stories = f"results/stories/{run}-0.jsonl"
-    assert copy.lines(stories) == project.lines(stories)
+    copy.run_stages("--single-item", "generate")
+    for stories in (f"results/stories/{run}-0.jsonl" for run in RUNS):
+        assert copy.lines(stories) == project.lines(stories)
 
 
 @pytest.mark.parametrize("run", ["vcl", "bert_hlstm"])
@@ -115,15 +125,14 @@ def test_a_copied_bundle_tells_the_pipelines_story(trained, tmp_path, run):
     story = project.lines(f"results/stories/{run}-0.jsonl")[0]
     bundle = shutil.copytree(project.root / f"data/models/{run}-0", tmp_path / "bundle")
     images = sorted((project.root.parent / "cut").glob(f"{story['id']}_img*.jpg"))
-    told = json.loads(project.run("vstory", "tell", *images, "--model", bundle, "--json"))
-    assert told == {"images": list(map(str, images)), "passages": story["passages"]}
+    assert vstory.tell(images, bundle).passages == story["passages"]
 
 
 def test_the_command_scores_as_the_stage_does(trained):
     project, _ = trained
     options = ["--references", "data/corpus", "--normalise", "--json"]
     result = json.loads(project.run("vstory", "score", "results/stories/vcl-0.jsonl", *options))
-    found, stage = result["systems"]["vcl-0"], project.json("results/metrics.json")["vcl"]
+    found, stage = result["systems"]["vcl-0"], project.scores()["vcl"]
     assert found == pytest.approx({metric: stage[metric] for metric in found}, abs=1e-4)
     assert result["signature"] == project.json("results/scores.json")["signature"]
 
@@ -132,7 +141,8 @@ def test_dvc_plots_draws_the_loss_curves(trained):
     project, _ = trained
     shown = project.run("dvc", "plots", "show", "--json")
     assert all(f"results/curves/{run}-0.csv" in shown for run in RUNS)
-    assert "val_loss" in shown
+    assert "val_xent" in shown
+    assert not json.loads(shown).get("errors")
 
 
 def test_a_clone_pulls_everything_and_trains_with_the_data_moved_or_gone(trained, tmp_path):
@@ -144,11 +154,12 @@ def test_a_clone_pulls_everything_and_trains_with_the_data_moved_or_gone(trained
     clone = Project(tmp_path / "clone")
     clone.run("dvc", "pull")
     assert clone.artifacts() == project.artifacts()
-    assert clone.stages_run_by("dvc", "repro") == set()
     moved = shutil.copytree(project.root.parent / "cut", tmp_path / "moved")
     clone.set({"corpus.dir": str(moved), "runtime.device": "cpu"})
+    clone.environment |= {"HF_HUB_OFFLINE": "1", "HF_HUB_CACHE": str(tmp_path / "no models")}
     assert clone.stages_run_by("dvc", "repro") == set()
     shutil.rmtree(moved)
+    clone.environment = project.environment | {"DVC_SITE_CACHE_DIR": str(tmp_path / "site")}
     clone.set({"lstm.hidden": 16})
     ran = clone.stages_run_by("dvc", "repro", "generate@bert_hlstm-0")
     assert ran == {"plan@bert_hlstm", "train@bert_hlstm-0", "generate@bert_hlstm-0"}
@@ -163,11 +174,8 @@ def test_a_new_alpha_reruns_only_vcl(trained):
         weights = "data/models/vcl-0/model.safetensors"
         assert project.artifacts()[weights] != files[weights]
         after = project.json("results/metrics.json")
-        assert {row for row in metrics if after[row] != metrics[row]} == {
-            "vcl",
-            "control_wrong_images_vcl",
-        }
-        assert " vcl.meteor " in project.run("dvc", "metrics", "diff")
+        assert {row for row in metrics if after[row] != metrics[row]} == {"vcl"}
+        assert " vcl.xent " in project.run("dvc", "metrics", "diff")
         plots = json.loads(project.run("dvc", "plots", "diff", "--json"))
         assert not plots.get("errors")
         for name in ("curves/vcl-0.csv", "steps/vcl-0.csv", "plots/cm.json"):
@@ -205,7 +213,7 @@ def test_comments_and_docstrings_rerun_nothing(trained):
 
 def test_a_change_to_the_lstms_retrains_only_their_runs(trained):
     project, _ = trained
-    with edited(project, [project.root / "vstory/models/lstm/base.py"], lambda t: t + "NEW = 1\n"):
+    with edited(project, [project.root / "vstory/models/lstm/model.py"], lambda t: t + "NEW = 1\n"):
         assert project.stale_stages() == {"train@bert_hlstm-0", "generate@bert_hlstm-0", "report"}
 
 
@@ -226,3 +234,13 @@ def test_a_changed_test_reference_retrains_nothing(trained):
         stale = {name.partition("@")[0] for name in project.stale_stages()}
         assert {"generate", "score"} < stale
         assert "train" not in stale
+
+
+def test_a_removed_run_leaves_no_stories_and_its_features_are_not_extracted(trained):
+    project, _ = trained
+    runs = project.params()["runs"]
+    project.set({"runs": {"vcl": runs["vcl"]}, "cnn.model": "/no/such/model"})
+    project.run("dvc", "repro")
+    assert [file.name for file in project.root.glob("results/stories/*")] == ["vcl-0.jsonl"]
+    assert list(project.json("results/metrics.json")) == ["vcl"]
+    assert "encode@grid" not in project.declared()

@@ -11,7 +11,7 @@ from collections import Counter
 import pytest
 
 from tests.pipeline.project import Project
-from vstory.experiment.validation import built_in_runs
+from vstory.pipeline.validation import built_in_runs
 
 pytestmark = pytest.mark.pipeline
 

@@ -13,22 +13,20 @@ from pathlib import Path
 import pytest
 from ruamel.yaml import YAML
 
-from tests.builders import three_splits, write_tiny_qwen, write_vwp
+from tests.builders import write_tiny_qwen
 from tests.conftest import ROOT
 from tests.pipeline.project import Project
-from vstory.cli.init import init
+from vstory.cli.project import init
 from vstory.core.errors import InputError
-from vstory.experiment.presets import use_preset
-from vstory.experiment.yaml_editing import rewrite
-from vstory.project import pin, scaffold
-from vstory.project.project_files import LIBRARY, names_in_checkout, sources_in
-from vstory.project.scaffold import create_project, upgrade_project
-from vstory.project.template import render_project, sample_params
+from vstory.pipeline import scaffold
+from vstory.pipeline.project_files import LIBRARY, names_in_checkout, sources_in
+from vstory.pipeline.scaffold import create_project, render_project, upgrade_project
 
 pytestmark = pytest.mark.slow
 
 TINY = {f"sample.{split}_films": 1 for split in ("train", "val", "test")} | {
-    "sample.sequences_per_film": 2
+    "sample.sequences_per_film": 2,
+    "runs": {"theirs": {"predictions": "README.md"}},  # whose checks need no torch
 }
 CHEAP_STAGES = {"draw@sample", "prepare"}
 PIP = (sys.executable, "-m", "pip", "--quiet")
@@ -36,7 +34,9 @@ OFFLINE = ("--no-deps", "--no-index", "--no-build-isolation", "--no-cache-dir")
 
 
 def run(folder, *command):
-    done = subprocess.run(list(map(str, command)), cwd=folder, capture_output=True, text=True)
+    environment = os.environ | {"PYTHONPATH": ""}
+    words = list(map(str, command))
+    done = subprocess.run(words, cwd=folder, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout[-2000:] + done.stderr[-4000:]
     return done.stdout.strip()
 
@@ -47,7 +47,8 @@ def append(path, text="# edited\n"):
 
 def contents(folder):
     files = {f.relative_to(folder).as_posix(): f for f in folder.rglob("*") if f.is_file()}
-    return {name: f.read_bytes() for name, f in files.items() if not name.startswith(".git/")}
+    ignored = (".git/", "data/scratch/")
+    return {name: f.read_bytes() for name, f in files.items() if not name.startswith(ignored)}
 
 
 class Environment:
@@ -59,7 +60,7 @@ class Environment:
         site = next(root.glob("lib/*/site-packages"))
         (site / "borrowed.pth").write_text(sysconfig.get_path("purelib"))
         python = self.bin / "python"
-        assert subprocess.run([python, "-c", "import vstory"], cwd=root, capture_output=True).stderr
+        assert subprocess.run([python, "-Ic", "import vstory"], capture_output=True).stderr
         run(root, python, *PIP[1:], "install", *OFFLINE, "--ignore-installed", requirement)
         self.library = site / "vstory"
         imported = run(root, python, "-c", "import vstory; print(vstory.__file__)")
@@ -117,7 +118,7 @@ def lab(tmp_path, caplog):
 
 def test_a_wheel_has_every_file_of_the_library(from_wheel):
     names = set(sources_in(from_wheel.library))
-    assert {"study/assets/page.html", "report/page/report.html"} < names
+    assert {"pipeline/presets.yaml", "py.typed"} < names
     assert names == {*sources_in(LIBRARY), "project.zip"}
 
 
@@ -136,8 +137,9 @@ def test_a_project_from_git_runs_in_a_bigger_repository_and_on_another_install(
     run(tmp_path / "lab", "git", "init", "-q")
     project = from_git.init(tmp_path / "lab/stories")
     assert not (project.root / ".git").exists()
-    assert run(source, "git", "rev-parse", "HEAD") in project.json(pin.RECORD)["release"]
+    assert run(source, "git", "rev-parse", "HEAD") in project.json(scaffold.PIN)["release"]
     project.set(TINY)
+    project.use()
     assert project.stages_run_by("dvc", "repro", "prepare") == CHEAP_STAGES
     project.run("git", "add", ".")
     project.run("git", "commit", "-qm", "first run")
@@ -151,24 +153,22 @@ def test_a_project_from_git_runs_in_a_bigger_repository_and_on_another_install(
 
 
 @pytest.mark.pipeline
-@pytest.mark.parametrize("installed", ["from_wheel", "from_git"])
-def test_tell_works_outside_the_checkout(installed, real_data, tmp_path, request):
+def test_tell_works_outside_the_checkout(from_wheel, real_data, tmp_path):
     frame = real_data / "vwp/images/6921_img4.jpg"
     options = ["--model", write_tiny_qwen(tmp_path / "model"), "--no-faces"]
-    story = run(
-        tmp_path, request.getfixturevalue(installed).bin / "vstory", "tell", frame, *options
-    )
+    story = run(tmp_path, from_wheel.bin / "vstory", "tell", frame, *options)
     assert len(story.split()) > 3
 
 
 def test_an_upgrade_reruns_only_the_stages_whose_code_changed(from_wheel, tmp_path, request):
     project = from_wheel.init(tmp_path / "lab")
     project.set(TINY)
-    assert project.stages_run_by("dvc", "repro", "prepare") == CHEAP_STAGES
-    assert project.stages_run_by("dvc", "repro", "prepare") == set()
+    project.use()
+    # An experiment needs no commit of the user's.
+    assert project.stages_run_by("dvc", "exp", "run", "prepare") == CHEAP_STAGES
     project.commit()
 
-    checks, module = (from_wheel.library / f for f in ("experiment/checks.py", "text/normalise.py"))
+    checks, module = (from_wheel.library / f for f in ("pipeline/checks.py", "data/prepare.py"))
     originals = {file: file.read_text() for file in (checks, module)}
     request.addfinalizer(lambda: [file.write_text(text) for file, text in originals.items()])
     checks.write_text("")  # so that the stage's imports would fail
@@ -182,28 +182,10 @@ def test_an_upgrade_reruns_only_the_stages_whose_code_changed(from_wheel, tmp_pa
     project.run("vstory", "init", "--upgrade", ".")
     assert project.stages_run_by("dvc", "repro", "prepare") == {"prepare"}
     project.commit()
-    project.run("dvc", "exp", "run", "--temp", "-n", "other", "-S", "sample.seed=1", "prepare")
+    project.run("dvc", "exp", "run", "--temp", "-n", "other", "-S", "+sample.seed=1", "prepare")
     experiment = project.run("git", "for-each-ref", "--format=%(objectname)", "refs/exps/**/other")
     lock = YAML(typ="safe").load(project.run("git", "show", f"{experiment.strip()}:dvc.lock"))
-    assert lock["stages"]["draw@sample"]["params"]["params.yaml"]["sample"]["seed"] == 1
-
-
-def test_the_params_are_the_samples_whatever_the_checkout_was_switched_to(tmp_path, caplog):
-    path = Path(shutil.copy(ROOT / "params.yaml", tmp_path))
-    use_preset(path, "vwp-small", write_vwp(tmp_path / "vwp", three_splits()))
-    values = YAML(typ="safe").load(path)
-    values["runtime"]["device"] = "cuda"
-    values["runs"]["mine"] = next(iter(values["runs"].values())).copy()
-    rewrite(path, values)
-    caplog.clear()
-    text = sample_params(path.read_bytes()).decode()
-    assert not caplog.records
-    values = YAML(typ="safe").load(text)
-    assert values == YAML(typ="safe").load(render_project()["params.yaml"])
-    assert (values["corpus"]["dir"], values["runtime"]["device"]) == ("data/sample", "auto")
-    headings = [line for line in path.read_text().splitlines() if line.startswith("#")]
-    assert headings
-    assert headings == [line for line in text.splitlines() if line.startswith("#")]
+    assert lock["stages"]["fingerprint"]["params"]["params.yaml"]["sample"]["seed"] == 1
 
 
 def test_an_upgrade_refreshes_what_is_untouched_and_keeps_every_edit(lab, monkeypatch, caplog):
@@ -222,7 +204,7 @@ def test_an_upgrade_refreshes_what_is_untouched_and_keeps_every_edit(lab, monkey
         after = contents(lab)
         for name in (*edited, "params.yaml", "storytellers/mine.py"):
             assert after[name] == before[name]
-        offered = {name: after[f".vstory/new/{name}.new"] for name in ("params.yaml", *edited[:2])}
+        offered = {name: after[f".vstory/new/{name}.new"] for name in edited[:2]}
         assert offered == {name: later[name] for name in offered}
         assert all(f"Kept your {lab / name}" in caplog.text for name in (*offered, edited[3]))
         assert (after["stages/draw.py"], after["stages/new.py"]) == (
@@ -230,7 +212,7 @@ def test_an_upgrade_refreshes_what_is_untouched_and_keeps_every_edit(lab, monkey
             b"new",
         )
         assert not {"stages/report.py", ".vstory/new/stages/score.py.new"} & set(after)
-    pin.require_pinned_library(lab)
+    scaffold.require_pinned_library(lab)
 
 
 @pytest.mark.parametrize(
@@ -279,19 +261,19 @@ def test_a_folder_that_the_repository_around_it_ignores_gets_its_own(tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        (pin.RECORD, "<<<<<<< HEAD", "missing or damaged"),
-        (pin.RECORD, "[]", "missing or damaged"),
-        (pin.RECORD, '{"version": 2}', "has format version 2"),
+        (scaffold.PIN, "<<<<<<< HEAD", "missing or damaged"),
+        (scaffold.PIN, "[]", "missing or damaged"),
+        (scaffold.PIN, '{"version": 2}', "has format version 2"),
     ],
 )
 def test_a_spoilt_pin_is_refused_and_can_be_written_again(lab, name, text, message):
     before = contents(lab)
     (lab / name).write_text(text)
     with pytest.raises(InputError, match=message):
-        pin.require_pinned_library(lab)
-    (lab / pin.RECORD).unlink()
+        scaffold.require_pinned_library(lab)
+    (lab / scaffold.PIN).unlink()
     with pytest.raises(InputError, match="missing or damaged"):
-        pin.require_pinned_library(lab)
+        scaffold.require_pinned_library(lab)
     upgrade_project(lab)
     assert contents(lab) == before
 

@@ -12,9 +12,9 @@ import vstory
 from tests.builders import write_folders, write_lines, write_tiny_gpt, write_tiny_vit
 from tests.manual import blocks
 from tests.pipeline.project import Project
-from vstory.core.cache import cache_folder
+from vstory.core.files import cache_folder
 from vstory.core.params import merged
-from vstory.experiment.yaml_editing import rewrite
+from vstory.pipeline.presets import rewrite
 
 pytestmark = pytest.mark.pipeline
 
@@ -41,7 +41,7 @@ def lab(tmp_path_factory):
     project.set({"gpt.model": write_tiny_gpt(home / "gpt"), "decode.max_tokens": 12})
     project.set({"encoder.model": write_tiny_vit(home / "vit"), "encoder.size": 48})
     project.set({"gpt.train.learning_rate": 0.01, "gpt.train.warmup_steps": 0})
-    assert "control_wrong_images_seq2seq" in project.run("sh", "-c", repro)
+    assert "seq2seq" in project.run("sh", "-c", repro).rpartition("stages.report")[2]
     return project
 
 
@@ -59,7 +59,7 @@ def test_the_tutorial_sweeps_a_loss_of_ones_own(lab):
 
 @pytest.fixture(scope="module")
 def extended(lab):
-    """All the other examples at once, in the place of the tutorial's runs."""
+    """The other examples at once, but not `smol`, which downloads its models."""
     home, sections = lab.root.parent, {}
     for file, *place in [
         ("storytellers/nearest.py", "extending.md", "A storyteller"),
@@ -79,18 +79,19 @@ def extended(lab):
     theirs = [{"id": name, "story": f"The {name} woke."} for name in BOOKS["test"]]
     write_lines(lab.root / "theirs.jsonl", theirs)
     lab.set({"runs": {}})
-    add(lab, *(each for found in sections.values() for each in found))
+    examples = [example for section in sections.values() for example in section]
+    add(lab, *(example for example in examples if "smol" not in example.get("runs", {})))
     add(lab, *blocks("extending.md", "Someone's stories", "yaml"))
     lab.set({"corpus.dir": str(home / "books"), "features.vit.model": str(home / "vit")})
     stopped = lab.attempt("dvc", "repro")
-    assert "now needs other stages (encode)" in stopped.stderr
+    assert "now needs other stages (encode, untrained, trained)" in stopped.stderr
     assert "Run the same command again" in stopped.stderr
-    lab.run("dvc", "repro")
+    lab.run_stages()
     return lab
 
 
 def test_every_example_gets_its_row_and_its_column(extended):
-    metrics = extended.json("results/metrics.json")
+    metrics = extended.scores()
     runs = ["nearest", "with_vit", "with_colours", "theirs"]
     assert [row for row in metrics if not row.startswith("control_")] == runs
     assert all("darkness" in metrics[row] for run in runs for row in (run, "control_constant"))
@@ -116,9 +117,9 @@ def test_a_loaded_bundle_tells_the_pipelines_story(extended, run, monkeypatch):
 
 def test_a_storytellers_own_setting_changes_its_stories(extended):
     before = extended.lines("results/stories/nearest-0.jsonl")
-    sweep = ("dvc", "exp", "run", "-S", "runs.nearest.settings.rank=1", "generate@nearest-0")
-    extended.commit()
-    assert {"train@nearest-0"} == {s for s in extended.stages_run_by(*sweep) if "train" in s}
+    extended.set({"runs.nearest.settings.rank": 1})
+    assert extended.changed_fingerprints() == {"plan@nearest"}
+    extended.run_stages("--single-item", "plan@nearest", "train@nearest-0", "generate@nearest-0")
     assert extended.lines("results/stories/nearest-0.jsonl") != before
 
 
@@ -128,26 +129,15 @@ def test_helper_modules_declared_files_and_weights_are_followed(extended):
             file.write(text)
         return extended.changed_fingerprints()
 
-    extended.run("python", "-m", "stages.fingerprint")
     (extended.root / "helper.py").write_text('DEPENDS_ON = ["words.txt"]\n')
     (extended.root / "words.txt").write_text("one\n")
     assert edit("storytellers/nearest.py", "import helper\n") == {"plan@nearest"}
     assert edit("helper.py", "# a comment\n") == set()
     assert edit("words.txt", "two\n") == {"plan@nearest"}
     extended.set({"score.resamples": 500})
-    assert extended.changed_fingerprints() == set()
+    assert extended.changed_fingerprints() == {"report"}
     assert edit("../vit/config.json", "\n") == {"encode@global", "encode@vit"}
     assert edit("../gpt/config.json", "\n") >= {"plan@with_vit", "plan@with_colours"}
     assert edit("theirs.jsonl", "\n") == {"plan@theirs"}
-    assert edit("darkness.py", "LIMIT = 1\n") == {"score", "controls"}
+    assert edit("darkness.py", "LIMIT = 1\n") == {"score", "controls", "report"}
     assert edit("readers.py", "LIMIT = 1\n") == {"prepare"}
-
-
-def test_a_changed_helper_module_retrains_its_run(extended):
-    (extended.root / "sizes.py").write_text("SIZE = 1\n")
-    with (extended.root / "storytellers/nearest.py").open("a") as file:
-        file.write("import sizes\n")
-    extended.run("dvc", "repro", "train@nearest-0")
-    (extended.root / "sizes.py").write_text("SIZE = 2\n")
-    ran = extended.stages_run_by("dvc", "repro", "train@nearest-0")
-    assert ran == {"plan@nearest", "train@nearest-0"}

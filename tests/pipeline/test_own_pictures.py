@@ -12,9 +12,9 @@ from benchmarks.tracker_data import paired
 from tests.builders import VLM, smooth_picture, vstory, write_tiny_qwen, write_tiny_smolvlm
 from tests.face_pack import face_pack
 from tests.pipeline.project import Project
-from vstory.corpus.appearances import read_appearances
-from vstory.corpus.formats import read_listing
-from vstory.corpus.records import Person
+from vstory.data.appearances import read_appearances
+from vstory.data.formats import read_listing
+from vstory.data.records import Person
 
 pytestmark = pytest.mark.pipeline
 
@@ -93,7 +93,8 @@ def trained(real_data, tmp_path_factory):
         for character, name in zip(sequence.characters, ("Ann", "Tom"), strict=True):
             shutil.copy(vwp / character.portrait, folder / f"portraits/{name}.jpg")
         if sequence is not told[-1]:
-            (folder / "story.txt").write_text("[male0] ran.\n[male0] met [male1].\n[male1] left.")
+            text = f"[male0] ran {sequence.id} miles.\n[male0] met [male1].\n[male1] left."
+            (folder / "story.txt").write_text(text)
     project = Project.create(root / "project")
     project.environment["VSTORY_FACE_PACK"] = str(face_pack())
     project.use("folder", "--data", root / "photos", "--add", "cast,vlm,vlm_lora")
@@ -103,29 +104,30 @@ def trained(real_data, tmp_path_factory):
     project.set({"gpt.train.validate_every": 25, "vlm.model": write_tiny_smolvlm(root / "smol")})
     project.set({"runs.vlm.settings": {"model": write_tiny_qwen(root / "qwen")}})
     project.use()
-    project.run("dvc", "repro")
+    project.run_stages()
     return project, root / "photos"
 
 
 def test_folders_become_tracks_stories_and_scores(trained):
     project, _ = trained
     project.assert_stages_declare_what_they_read()
-    metrics = project.json("results/metrics.json")
+    metrics = project.scores()
     tracked = {row for row in metrics if "cm_tracked" in metrics[row]}
     assert {"seq2seq", "control_cm_empty"} <= tracked
     assert not tracked & {"cast", "vlm", "control_wrong_images_cast"}
     assert all("meteor" in metrics[run] for run in ("cast", "vlm", "vlm_lora"))
     assert metrics["vlm_lora"]["xent"] != metrics["control_wrong_images_vlm_lora"]["xent"]
+    assert not (project.root / "data/models/vlm-0").exists()
     assert len(list((project.root / "results/cast").glob("*.jpg"))) == 5
     for run in ("cast", "vlm"):
         stories = project.lines(f"results/stories/{run}-0.jsonl")
         assert [len(story["passages"]) for story in stories] == [3, 3]
         names = {name for story in stories for name in story.get("names", {}).values()}
         assert set() < names <= {"Ann", "Tom"}
-    assert "val_loss" in project.run("dvc", "plots", "show", "--json")
+    assert "val_xent" in project.run("dvc", "plots", "show", "--json")
 
 
-@pytest.mark.parametrize("run", ["cast", "vlm", "vlm_lora"])
+@pytest.mark.parametrize("run", ["cast", "vlm_lora"])
 def test_a_copied_bundle_tells_the_pipelines_story_with_names(trained, tmp_path, run):
     project, photos = trained
     bundle = shutil.copytree(project.root / f"data/models/{run}-0", tmp_path / "bundle")
@@ -143,7 +145,7 @@ def test_guidance_retrains_nothing_and_drops_the_tracked_cm(trained):
         {"decode.cast_bias": 3.0, "runs": {"seq2seq": runs["seq2seq"], "cast": runs["cast"]}}
     )
     project.use()
-    ran = project.stages_run_by("dvc", "repro", "score@seq2seq-0")
-    assert ran - {"plan@seq2seq"} == {"generate@seq2seq-0", "score@seq2seq-0"}  # a store went
+    assert not {"train", "plan@seq2seq"} & project.changed_fingerprints()
+    project.run_stages("--single-item", "generate@seq2seq-0", "score@seq2seq-0")
     scores = project.json("data/scores/seq2seq-0.json")
     assert "cm_tracked" not in scores["statistics"]["seq2seq"]

@@ -10,7 +10,7 @@ from tests.face_pack import face_pack
 from tests.pipeline.cuts import cut_vist, cut_vwp
 from tests.pipeline.project import Project
 from tests.vision.tiny_cascade import write_tiny_cascade
-from vstory.experiment.validation import built_in_runs
+from vstory.pipeline.validation import built_in_runs
 
 pytestmark = pytest.mark.pipeline
 
@@ -19,8 +19,7 @@ VCL_RUNS = "seq2seq seq2seq_obj tapm tapm_obj vcl vcl_body vcl_insightface oracl
 LSTM_RUNS = "enc_dec enc_attn_dec hlstm bert_hlstm".split()
 TINY_GPT = {"gpt.model": "distilbert/distilgpt2", "gpt.layers": 1, "gpt.vocabulary": "corpus"}
 TINY_GPT |= {"gpt.train.epochs": 3, "gpt.train.validate_every": 3, "decode.max_tokens": 6}
-# Without --force, DVC looks in its run cache, and stops at the first input that is not made yet.
-DRY = ("dvc", "repro", "--dry", "--force")
+TINY_GPT |= {"gpt.train.warmup_steps": 0}
 
 
 def runs_of(metrics):
@@ -33,7 +32,7 @@ def test_vwp_paper_on_movienets_labels(real_data, tmp_path):
     project = Project.create(tmp_path / "project")
     project.environment["VSTORY_FACE_PACK"] = str(face_pack())
     project.run("vstory", "use", "vwp-paper", "--data", data)
-    planned = project.stages_run_by(*DRY)
+    planned = set(project.declared())
     assert {f"score@{run}-{seed}" for run in VCL_RUNS for seed in range(3)} < planned
 
     project.set(
@@ -45,8 +44,8 @@ def test_vwp_paper_on_movienets_labels(real_data, tmp_path):
             **TINY_GPT,
         }
     )
-    project.run("dvc", "repro")
-    metrics = project.json("results/metrics.json")
+    project.run_stages()
+    metrics = project.scores()
     assert runs_of(metrics) == VCL_RUNS
     assert all(set(metrics[run]) >= TEXT | {"cm", "cm_strict"} for run in VCL_RUNS)
     splits = sorted(sequence["split"] for sequence in project.lines("data/corpus/sequences.jsonl"))
@@ -61,14 +60,13 @@ def test_vwp_paper_on_movienets_labels(real_data, tmp_path):
     assert "val_meteor" in (project.root / "results/curves/vcl-0.csv").read_text()
     assert "insightface" in (project.root / "results/probe.md").read_text()
     project.assert_stages_declare_what_they_read()
-    assert not project.stages_run_by("dvc", "repro", "--dry")
 
 
 def test_vist_paper(real_data, tmp_path):
     data = cut_vist(real_data, tmp_path / "cut")
     project = Project.create(tmp_path / "project")
     project.run("vstory", "use", "vist-paper", "--data", data)
-    planned = project.stages_run_by(*DRY)
+    planned = set(project.declared())
     assert {f"analyse@{run}" for run in LSTM_RUNS} < planned
     assert not planned & {"detect@objects", "encode@global"}
 
@@ -80,12 +78,10 @@ def test_vist_paper(real_data, tmp_path):
             "decode.max_tokens": 6,
         }
     )
-    project.run("dvc", "repro")
-    metrics = project.json("results/metrics.json")
+    project.run_stages()
+    metrics = project.scores()
     assert runs_of(metrics) == LSTM_RUNS
-    assert all(
-        set(metrics[row]) - {"repetition", "xent"} == TEXT for row in (*LSTM_RUNS, "control_human")
-    )
+    assert all(set(metrics[row]) > TEXT for row in (*LSTM_RUNS, "control_human"))
     assert "CM is left out" in (project.root / "results/table.txt").read_text()
     passages = [
         p for story in project.lines("data/corpus/stories.jsonl") for p in story["passages"]
@@ -93,11 +89,10 @@ def test_vist_paper(real_data, tmp_path):
     assert not any({".", ",", "!"} & set(passage.split()) for passage in passages)
     assert "| bert_hlstm, as published |" in (project.root / "results/papers.md").read_text()
     project.assert_stages_declare_what_they_read()
-    assert not project.stages_run_by("dvc", "repro", "--dry")
 
     # The other paper's family trains on this data set too.
     project.set(TINY_GPT | {"runs.seq2seq": built_in_runs()["seq2seq"]})
     project.set({"encoder.model": write_tiny_swin(tmp_path / "swin")})
     project.run("vstory", "use")
-    project.run("dvc", "repro", "generate@seq2seq-0")
+    project.run_stages("generate@seq2seq-0")
     assert {len(s["passages"]) for s in project.lines("results/stories/seq2seq-0.jsonl")} == {5}

@@ -1,59 +1,48 @@
-"""A project that the released vstory wrote and ran, on a tiny synthetic sample."""
+"""A project that `vstory init` wrote at 59368b5, with the examples of its own docs."""
 
 import re
-import shutil
-import sys
+from zipfile import ZipFile
 
 import pytest
+from ruamel.yaml import YAML
 
-from tests.builders import write_tiny_swin
+from tests.builders import write_lines, write_tiny_gpt, write_tiny_vit
 from tests.pipeline.project import Project
-from tests.released import unpack_release
-from vstory.corpus.stored import Corpus
-from vstory.store.reader import Store
+from tests.pipeline.test_presets import RELEASED_PROJECT
+from vstory.core.params import merged
+from vstory.pipeline.presets import rewrite
 
 pytestmark = pytest.mark.pipeline
 
-COMMAND = (sys.executable, "-c", "from vstory.cli.main import main; main()")
-TELL = "import sys, vstory; print(vstory.load(sys.argv[1]).tell(sys.argv[2:]).passages)"
+RUNS = ["matching", "nearest", "with_vit", "with_colours", "theirs"]
 
 
-def test_it_runs_after_an_upgrade_with_its_params_unedited(tmp_path):
-    release, project = unpack_release(tmp_path / "release"), Project(tmp_path / "lab")
-    manual = (release / "docs/storytellers.md").read_text()
-    code, entry = (re.search(f"(?s)```{kind}\n(.*?)```", manual)[1] for kind in ("python", "yaml"))
-    project.root.mkdir()
-    project.environment["PYTHONPATH"] = str(release)
-    project.run(*COMMAND, "init", ".")
-    (project.root / "storytellers/nearest.py").write_text(code)
-    params = project.root / "params.yaml"
-    params.write_text(re.sub(r"(?m)^runs:\n(  .*\n)+", entry, params.read_text()))
+def test_it_runs_after_an_upgrade(tmp_path):
+    project = Project(tmp_path / "lab")
+    with ZipFile(RELEASED_PROJECT) as archive:
+        archive.extractall(project.root)
+    project.run("git", "init", "-q")
+    manual = "".join((project.root / f"docs/{p}.md").read_text() for p in ("tutorial", "extending"))
+    files = "matching.py", "storytellers/nearest.py", "colours.py"
+    for file, code in zip(files, re.findall("(?s)```python\n(.*?)```", manual), strict=True):
+        (project.root / file).write_text(code)
+    values = project.params() | {"runs": {}}
+    for example in re.findall("(?s)```yaml\n(.*?)```", manual):
+        values = merged(values, YAML(typ="safe").load(example))
+    rewrite(project.root / "params.yaml", values)
+    vit = write_tiny_vit(tmp_path / "vit")
+    project.set({"encoder.model": vit, "features.vit.model": vit, "encoder.size": None})
+    project.set({"gpt.model": write_tiny_gpt(tmp_path / "gpt"), "gpt.train.warmup_steps": 0})
     project.set({f"sample.{split}_films": 2 for split in ("train", "val", "test")})
-    project.set({"sample.sequences_per_film": 2, "analyses.probe": False})
-    project.set({"swin.model": write_tiny_swin(tmp_path / "swin"), "swin.size": None})
-    project.run(*COMMAND, "use")
-    project.run("dvc", "repro", "generate@nearest-0")
-    stories, settings = project.lines("results/stories/nearest-0.jsonl"), params.read_bytes()
-    old = shutil.copytree(project.root / "data", tmp_path / "old")
+    project.set({"sample.sequences_per_film": 2, "decode.max_tokens": 6})
+    (project.root / "theirs.jsonl").touch()
+    settings = (project.root / "params.yaml").read_bytes()
 
-    del project.environment["PYTHONPATH"]
-    for command in (("python", "-m", "stages.prepare"), ("vstory", "use")):
-        refused = project.attempt(*command).stderr
-        assert ("vstory init --upgrade" in refused, "Traceback" in refused) == (True, False)
-    project.run("vstory", "init", "--upgrade", ".")
-
-    corpus = Corpus.read(old / "corpus")
-    paths = {image.id: old / "sample" / image.path for image in corpus.images}
-    images = [paths[image] for image in corpus.sequences_in("test")[0].images]
-    told = project.run("python", "-c", TELL, old / "models/nearest-0", *images)
-    assert told.strip() == str(stories[0]["passages"])
-    scored = ("vstory", "score", "results/stories/nearest-0.jsonl", "--metrics", "bleu")
-    assert "nearest-0" in project.run(*scored, "--references", old / "corpus")
-
-    project.run("dvc", "repro")
-    assert params.read_bytes() == settings
-    assert project.lines("results/stories/nearest-0.jsonl") == stories
-    stores = (Store(data / "features/global.h5") for data in (old, project.root / "data"))
-    assert len({store.digest for store in stores}) == 1
-    assert project.json("results/metrics.json")["nearest"]["bleu_1"] > 0
-    assert not list(project.root.glob(".vstory/*.sha256"))
+    upgrade = project.attempt("vstory", "init", "--upgrade", ".")
+    assert (upgrade.returncode, "Kept" in upgrade.stderr) == (0, False), upgrade.stderr
+    assert project.stages_run_by("dvc", "repro", "prepare") == {"draw@sample", "prepare"}
+    tested = [s["id"] for s in project.lines("data/corpus/sequences.jsonl") if s["split"] == "test"]
+    write_lines(project.root / "theirs.jsonl", [{"id": key, "story": "He ran."} for key in tested])
+    project.run_stages()
+    assert list(project.json("results/metrics.json")) == RUNS
+    assert (project.root / "params.yaml").read_bytes() == settings

@@ -8,18 +8,17 @@ from tests.builders import smooth_picture, write_lines
 from vstory.core import paths
 from vstory.core.boxes import Box
 from vstory.core.files import hash_file
-from vstory.corpus.formats import read_listing
-from vstory.corpus.inspection import inspect
-from vstory.corpus.records import Appearances, Character, Image, Person, Sequence, Story
-from vstory.corpus.settings import CorpusSettings
-from vstory.corpus.stored import Corpus
-from vstory.experiment import scoring
-from vstory.experiment.reporting import write_report_page
-from vstory.metrics.settings import ScoreSettings
-from vstory.report.insights import write_insight
-from vstory.report.results import write_results
-from vstory.report.thumbnails import write_thumbnails
-from vstory.training.curves import Point, write_curves
+from vstory.core.settings import ScoreSettings
+from vstory.data.formats import read_listing
+from vstory.data.prepare import inspect
+from vstory.data.records import Appearances, Character, Corpus, Image, Person, Sequence, Story
+from vstory.data.settings import CorpusSettings
+from vstory.report.embedding import write_thumbnails
+from vstory.report.gathering import write_report_page
+from vstory.report.panels import write_insight
+from vstory.scoring import runs as scoring
+from vstory.scoring.results import write_results
+from vstory.training.history import Point, write_curves
 
 
 def make_corpus(root, shown, names=("Tom", "Ann"), source="synthetic"):
@@ -95,6 +94,7 @@ def write_report(
     training=falling,
     xent=None,
     about=None,
+    names=None,
     **score,
 ):
     """In the working directory. `runs` is {run: {sequence: passages, or one text}}."""
@@ -106,7 +106,9 @@ def write_report(
     settings, scores = ScoreSettings(**score), {}
     for run, stories in runs.items():
         (file := paths.stories(run, 0)).parent.mkdir(parents=True, exist_ok=True)
-        write_lines(file, ({"id": k, "passages": v} for k, v in stories.items()))
+        write_lines(
+            file, ({"id": k, "passages": v, "names": names or {}} for k, v in stories.items())
+        )
         own = (xent or {}).get(run)
         scores[run] = [scoring.score_run(run, file, corpus, settings, tracks, xent=own)]
         if run == "cast":

@@ -10,15 +10,14 @@ from tests.browser import LAPTOP, PHONE, fits_its_width, opened
 from tests.builders import smooth_picture
 from tests.report.project import make_corpus, write_report
 from vstory.core import paths
-from vstory.corpus.appearances import write_appearances
-from vstory.experiment import reporting, scoring
-from vstory.metrics.predictions import Entry
-from vstory.report.insights import Insight
-from vstory.report.page import writing
-from vstory.report.panels import Panel, write_panels
-from vstory.report.story_page import story_page
-from vstory.report.tables import MARK
-from vstory.training.curves import Point
+from vstory.data.appearances import write_appearances
+from vstory.report import gathering as reporting
+from vstory.report.embedding import story_page
+from vstory.report.panels import Insight, Panel, write_panels
+from vstory.scoring import runs as scoring
+from vstory.scoring.predictions import Entry
+from vstory.scoring.tables import MARK
+from vstory.training.history import Point
 
 SHOWN = dict.fromkeys("abc", ("0", "01", "1"))
 RIGHT = ["[male0] woke .", "he met [female0] .", "she left ."]
@@ -52,8 +51,10 @@ def listed(page):
     return "".join(page.locator("#list h3").all_inner_texts())
 
 
-def test_the_table_has_intervals_tests_controls_and_its_signature(browser, report):
-    path, scores = report
+def test_the_table_has_intervals_tests_controls_and_its_signature(browser, tmp_path):
+    runs = {run: told | {key * 2: told[key] for key in told} for run, told in RUNS.items()}
+    corpus = make_corpus(tmp_path, dict.fromkeys(runs["first"], SHOWN["a"]))  # six films
+    path, scores = write_report(tmp_path, corpus, runs)
     cm, gap = scores["systems"]["first"]["cm"], scores["tests"]["second"]["first"]["cm"]
     with opened(browser, path) as page:
         assert "Synthetic data" in page.inner_text("header")
@@ -67,7 +68,6 @@ def test_the_table_has_intervals_tests_controls_and_its_signature(browser, repor
         assert interval == f"{cm['low']:.1f}\N{EN DASH}{cm['high']:.1f}"
         assert difference == f"{-gap['value']:+.2f}"
         assert p == f"p = {gap['p']:.3f}".replace(" 0.", " .")
-        assert "body\t1.5" in page.inner_text("#analyses")
 
 
 def test_stories_are_sorted_and_searched(browser, report):
@@ -116,9 +116,31 @@ def test_mentions_have_their_characters_colour_and_errors_are_marked(browser, re
         assert sum(cms) / 3 == pytest.approx(report[1]["systems"]["first"]["cm"]["value"], abs=0.5)
 
 
+def test_placeholders_are_marked_by_the_names_that_their_run_gave_them(browser, tmp_path):
+    corpus, runs = make_corpus(tmp_path, SHOWN), {"only": dict.fromkeys(SHOWN, RIGHT)}
+    path, _ = write_report(tmp_path, corpus, runs, names={"[male0]": "Ann", "[female0]": "Tom"})
+    with opened(browser, path) as page:
+        card = page.locator("article").first
+        assert card.locator(".absent").all_inner_texts() == ["[male0]", "she"]
+        assert "It matches “Ann” with Tom, “Tom” with Ann." in card.locator(".names").inner_text()
+
+
+def test_they_is_the_last_two_people_and_is_marked_where_it_loses_a_point(browser, tmp_path):
+    apart = ["[male0] woke .", "[female0] came .", "they left ."]
+    runs = {"only": {"a": apart, "b": apart, "c": ["[male0] woke .", "they met .", ""]}}
+    shown = {"a": ("0", "1", "01"), "b": ("0", "1", "1"), "c": ("0", "0", "")}
+    with opened(browser, write_report(tmp_path, make_corpus(tmp_path, shown), runs)[0]) as page:
+        right, partly, unplaced = page.locator("article").all()
+        assert right.locator(".passage:nth-child(2) :is(.absent, .missing, .included)").count() == 0
+        assert "only 100.00" in right.locator(".totals").inner_text()
+        assert partly.locator(".included").all_inner_texts() == ["Tom is not in this frame"]
+        assert unplaced.locator(".unplaced").all_inner_texts() == ["they"]
+
+
 def test_a_models_similarities_and_attention_are_drawn(browser, report):
     veil = "c => [...c.getContext('2d').getImageData(0, 0, 2, 2).data].filter((_, n) => n % 4 == 3)"
     with opened(browser, report[0]) as page:
+        assert "body\t1.5" in page.inner_text("#analyses")
         assert page.locator(".matrix td").all_inner_texts()[:3] == ["1.000", "0.250", "0.500"]
         page.click(".choices button:nth-child(2)")
         assert page.locator(".words figcaption").all_inner_texts() == ["two", "two"]
@@ -181,7 +203,7 @@ def test_markup_and_formulas_stay_text(browser, tmp_path):
 
 
 def test_a_long_page_zips_its_data(browser, tmp_path, monkeypatch):
-    monkeypatch.setattr(writing, "_MOST_UNZIPPED", 100)
+    monkeypatch.setattr(reporting, "_MOST_UNZIPPED", 100)
     runs = {"only": dict.fromkeys(SHOWN, ("Zoë woke.", *RIGHT[1:]))}
     path, _ = write_report(tmp_path, make_corpus(tmp_path, SHOWN), runs)
     assert "woke" not in path.read_text("utf-8")
@@ -196,7 +218,7 @@ def test_a_fall_in_validation_loss_fills_its_chart_and_the_kept_step_is_named(br
         validations = [Point(10, "images", {"loss": 1}, {"loss": 0.1, "coherence": 0.1})]
         for step, xent in ((20, 2.5), (30, 1.7), (40, 1.8)):
             losses = {"loss": xent + 1 / step, "xent": xent, "coherence": 1 / step}
-            validations.append(Point(step, "story", losses, losses))
+            validations.append(Point(step, "story", losses, losses | {"ranking": 0.8}))
         return [Point(11, "story", {"loss": 30, "xent": 30}, {}), *validations], validations
 
     path, _ = write_report(tmp_path, make_corpus(tmp_path, SHOWN), RUNS, training=training)
@@ -208,6 +230,9 @@ def test_a_fall_in_validation_loss_fills_its_chart_and_the_kept_step_is_named(br
         chart = page.locator("figure", has_text="first: cross-entropy").locator("svg")
         high, low = (chart.get_by_text(text).bounding_box()["y"] for text in ("2.500", "1.700"))
         assert low - high > chart.bounding_box()["height"] / 2
+        for part in ("tr", "figcaption"):
+            ranking = page.locator(f"#training {part}", has_text="ranking accuracy").first
+            assert "higher is better; chance is 0.5" in ranking.inner_text()
 
 
 def test_settings_show_where_runs_differ(browser, tmp_path):
@@ -272,11 +297,20 @@ def test_search_finds_text_as_written_and_as_tokenised(browser, tmp_path):
         '"wait, ': ['" wait ,', "\u201cWait,"],
         "caf\u00e9": ["caf\u00e9", "cafe\u0301"],
         "हिंदी": ["हिंदी"],
+        "town's": ["town 's", "town\u2019s"],
         "to me": [],
     }
     stories = {
-        "a": ["it did n't rain on friday night .", '" wait , " said a caf\u00e9', "a tome ."],
-        "b": ["It DIDN\u2019T on Friday night.", "\u201cWait,\u201d said a cafe\u0301", "हिंदी"],
+        "a": [
+            "it did n't rain on friday night .",
+            '" wait , " said a caf\u00e9',
+            "a tome , the town 's .",
+        ],
+        "b": [
+            "It DIDN\u2019T on Friday night.",
+            "\u201cWait,\u201d said a cafe\u0301",
+            "हिंदी town\u2019s",
+        ],
         "c": SILENT,
     }
     path, _ = write_report(tmp_path, make_corpus(tmp_path, SHOWN), {"only": stories})

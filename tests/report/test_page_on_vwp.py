@@ -10,12 +10,14 @@ import pytest
 from tests.browser import LAPTOP, PHONE, fits_its_width, opened
 from tests.report.project import real_vwp, write_report
 from vstory.core import paths
-from vstory.corpus.stored import Corpus
-from vstory.experiment import scoring
-from vstory.metrics.settings import ScoreSettings
-from vstory.text.normalise import normalise
+from vstory.core.settings import ScoreSettings
+from vstory.data.records import Corpus
+from vstory.metrics.characters import shown_matrix
+from vstory.scoring import runs as scoring
+from vstory.text.words import normalise
 
 REFERENCE = "data set's story"
+ABOUT = {"data_set": "a name that is long enough to give the header a second line " * 2}
 
 
 @dataclass
@@ -30,7 +32,9 @@ class Made:
 @pytest.fixture(scope="module")
 def vwp(real_data, tmp_path_factory):
     """`tokenised` is GPT-4o's stories in lower case. The cross-entropies are synthetic."""
-    corpus, runs = real_vwp(real_data / "vwp", ("gpt4o", "llama4scout"), with_ids={"721", "7195"})
+    corpus, runs = real_vwp(
+        real_data / "vwp", ("gpt4o", "llama4scout"), with_ids={"721", "7195", "8085"}
+    )
     runs["tokenised"] = {key: list(map(normalise, own)) for key, own in runs["gpt4o"].items()}
     xent = {
         run: {"right": dict.fromkeys(runs[run], (nats, 10))}
@@ -38,7 +42,7 @@ def vwp(real_data, tmp_path_factory):
     }
     with pytest.MonkeyPatch.context() as patch, chdir(tmp_path_factory.mktemp("vwp")):
         patch.setattr(scoring, "ALL", tuple(name for name in scoring.ALL if name != "meteor"))
-        path, scores = write_report(real_data / "vwp", corpus, runs, xent=xent)
+        path, scores = write_report(real_data / "vwp", corpus, runs, xent=xent, about=ABOUT)
         per_story = {
             run: scoring.score_run(run, paths.stories(run, 0), corpus, ScoreSettings()).per_story(
                 run
@@ -152,12 +156,70 @@ def test_a_tie_goes_to_the_character_of_that_name(browser, vwp):
         assert marks(passage(page, 0, "tokenised"))["jennifer"] == "mention"
 
 
-def test_an_assignment_against_the_names_is_explained_and_they_is_no_error(browser, vwp):
+def test_a_story_that_uses_the_names_is_marked_by_name(browser, vwp):
+    sequence = next(s for s in vwp.corpus.sequences if s.id == "8085")
+    [sam] = [character.id for character in sequence.characters if character.name == "Sam"]
     with opened(browser, vwp.path) as page:
-        go_to(page, "story=721")
-        assert marks(passage(page, 0, REFERENCE))["They"] == "mention"
-        assert marks(passage(page, 3, REFERENCE))["Mila"] == "mention invented overruled"
-        assert "“Mila” with nobody" in page.locator(".names", has_text=REFERENCE).inner_text()
+        go_to(page, "story=8085")
+        seen = set()
+        for frame, shown in enumerate(sequence.shown()):
+            if mark := marks(passage(page, frame, "gpt4o")).get("Sam"):
+                seen.add(mark)
+                assert mark == ("mention" if sam in shown else "mention absent")
+                assert "no Sam" not in passage(page, frame, "gpt4o").inner_text()
+        assert "mention" in seen
+        assert "It matches “Sam” with" in page.locator(".names", has_text="gpt4o").inner_text()
+
+
+def test_every_lost_point_of_cm_has_a_mark(browser, vwp):
+    """A point is one character in one frame. `cm_named` loses all that `cm` does."""
+    count_marks = """cards => cards.map(card => [...card.querySelectorAll(".passage:nth-child(2)")]
+        .flatMap(text => [...new Set([...text.querySelectorAll(".absent, .missing, .included")]
+            .flatMap(mark => mark.title.replace(/^Matched with |: .*/g, "").split(" and ")
+                .map(name => name || mark)))]).length)"""
+    with opened(browser, vwp.path) as page:
+        counts = on_all_pages(page, lambda _: page.eval_on_selector_all("article", count_marks))
+    for sequence, marked in zip(vwp.corpus.sequences_in("test"), counts, strict=True):
+        if score := vwp.per_story["gpt4o"][sequence.id].get("cm_named"):
+            lost = round((1 - score / 100) * shown_matrix(sequence).size)
+            assert marked >= lost, sequence.id
+
+
+def test_on_a_phone_wide_tables_say_so_and_back_only_closes_an_enlarged_frame(browser, vwp):
+    with opened(browser, vwp.path, PHONE) as page:
+        assert page.is_visible("#scores .scroll-hint")
+        page.select_option("#sort", "worst")
+        page.locator(".zoom").nth(2).click()
+        scrolled = page.evaluate("scrollY")
+        page.go_back()
+        assert (page.is_visible("dialog"), page.input_value("#sort")) == (False, "worst")
+        assert page.evaluate("scrollY") == scrolled
+        page.locator(".zoom").first.click()
+        with page.expect_navigation():  # closing it takes its step back
+            page.click("#close")
+        page.go_back()
+        assert page.input_value("#sort") == ""
+        page.set_viewport_size({"width": 2400, "height": 900})
+        page.locator("#scores .scroll-hint").wait_for(state="hidden")
+
+
+def test_the_header_hides_no_heading_and_no_box_cuts_its_name_off(browser, vwp):
+    cut_names = """names => names.filter(name => {
+        const [own, frame] = [name, name.closest(".frame")].map(e => e.getBoundingClientRect());
+        const juts = own.left < frame.left || own.right > frame.right || own.top < frame.top;
+        const isCovered = names.some(other => {
+            const { left, right, top, bottom } = other.getBoundingClientRect();
+            const isBeside = right <= own.left || left >= own.right;
+            return other !== name && !isBeside && top < own.bottom - 2 && bottom > own.top + 2;
+        });
+        return juts || isCovered || name.scrollWidth > name.clientWidth;
+    }).map(name => name.textContent)"""
+    with opened(browser, vwp.path, {"width": 1280, "height": 800}) as page:
+        page.click("nav >> text=Stories")
+        header = page.locator("header").bounding_box()["height"]
+        assert page.locator("#stories h2").bounding_box()["y"] >= header > 70
+        assert not on_all_pages(page, lambda _: page.eval_on_selector_all(".box bdi", cut_names))
+        assert page.locator("#status").bounding_box()["y"] >= header
 
 
 def test_stories_stand_as_they_were_written(browser, vwp):
@@ -192,8 +254,12 @@ def test_wins_ties_and_losses_are_counted_and_can_be_read(browser, vwp, metric, 
     ties = len(gains) - len(wins) - len(losses)
     with opened(browser, vwp.path) as page:
         page.select_option("#metric", metric)
-        tally = f"gpt4o wins {len(wins)}, ties {ties} and loses {len(losses)}."
+        tally = f"gpt4o wins {len(wins)}, ties {ties} and loses {len(losses)} against llama4scout."
         assert page.inner_text("#tally") == tally
+        page.select_option("#run", "llama4scout")
+        tally = f"llama4scout wins {len(losses)}, ties {ties} and loses {len(wins)} against gpt4o."
+        assert page.inner_text("#tally") == tally
+        page.select_option("#run", "gpt4o")
         page.select_option("#outcome", "losses")
         page.select_option("#sort", "worst")
         assert on_all_pages(page) == sorted(
@@ -217,6 +283,11 @@ def test_filters_by_score_and_by_error(browser, vwp):
         page.locator("#min").press_sequentially("60.5")
         page.fill("#max", "80")
         assert on_all_pages(page) == [key for key, value in cm.items() if 60.5 <= value <= 80]
+        for key in [key for key, value in cm.items() if value != round(value, 2)][:4]:
+            go_to(page, f"story={key}")
+            as_shown = page.inner_text(".totals b")
+            go_to(page, f"min={as_shown}&max={as_shown}")
+            assert key in on_all_pages(page)
 
 
 def test_next_takes_the_focus_along_and_a_page_can_be_jumped_to(browser, vwp):

@@ -5,14 +5,12 @@ import json
 import numpy as np
 import pytest
 
-from vstory.analysis.probe import measure_features
-from vstory.core.boxes import Box
-from vstory.corpus.records import SYNTHETIC, Appearances, Image, Person, Sequence
-from vstory.report.probe import write_probe
-from vstory.store.layout import Provenance
-from vstory.store.reader import Store
-from vstory.store.writer import write_store
-from vstory.vision.regions import REGIONS
+from vstory.core.boxes import REGIONS, Box
+from vstory.data.records import SYNTHETIC, Appearances, Image, Person, Sequence
+from vstory.features.provenance import Provenance
+from vstory.features.store import Store, write_store
+from vstory.pipeline.analyses import measure_features
+from vstory.report.analyses import write_probe
 
 LEFT, RIGHT = Box(0, 0, 40, 100), Box(60, 0, 100, 100)
 IMAGES = [Image(id=key, path=key, hash=key, width=100, height=100) for key in "xyz"]

@@ -4,11 +4,12 @@ import shutil
 import subprocess
 from dataclasses import replace
 
+import numpy as np
 import pytest
 
-from vstory.metrics.catalogue import Metric
-from vstory.metrics.significance import Difference, Estimate
-from vstory.report.tables import Table, as_csv, as_latex, as_markdown, as_text
+from vstory.metrics.base import Metric
+from vstory.scoring.significance import Bootstrap, Difference, Estimate, Summary
+from vstory.scoring.tables import Table, as_csv, as_latex, as_markdown, as_text, explained
 
 ROWS = {
     "=cmd()": {"cider": Estimate(12.345, 10, 15, 0.5)},
@@ -82,3 +83,17 @@ def test_the_latex_compiles(tmp_path):
     command = ["pdflatex", "-halt-on-error", "-interaction=nonstopmode", "paper.tex"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 0, done.stdout
+
+
+def test_a_metrics_name_is_no_formula_in_the_csv():
+    table = Table({"=1+2": "=1+2"}, {"a": {"=1+2": Estimate(-1, None, None, None)}}, "s")
+    assert as_csv(table) == "system,'=1+2,signature\na,-1,s\n"
+
+
+@pytest.mark.parametrize("values", [(0.1 + 0.2, 0.3), (0.3, 0.1 + 0.2)])
+def test_a_tie_with_a_control_is_flagged_however_it_is_rounded(values):
+    names = ("control_human", "control_constant")
+    rows = {name: [{"m": np.array([[v, 1]])}] for name, v in zip(names, values, strict=True)}
+    summary = Summary(rows, {"m": Metric("M", "m", scale=1)}, Bootstrap(["a"], 1))
+    table = Table({"m": "M"}, summary.estimates, "s")
+    assert explained(table, summary, {}, "vist").flagged == ["m"]

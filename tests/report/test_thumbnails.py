@@ -5,8 +5,8 @@ import PIL.Image
 import pytest
 
 from vstory.core.files import hash_file
-from vstory.corpus.records import Image
-from vstory.report.thumbnails import read_thumbnails, write_thumbnails
+from vstory.data.records import Image
+from vstory.report.embedding import read_thumbnails, write_thumbnails
 
 
 @pytest.mark.parametrize(("megabytes", "least_edge"), [(24, 512), (0.05, 120), (0.01, 40)])

@@ -12,11 +12,11 @@ from vstory.core.boxes import Box
 from vstory.core.errors import InputError
 from vstory.core.files import hash_file
 from vstory.core.settings import RuntimeSettings
-from vstory.corpus.records import Image
+from vstory.data.records import Image
 from vstory.features.detection import store_given_persons
 from vstory.features.encoding import store_crops, store_images
-from vstory.runtime.extraction import Extractor
-from vstory.store.reader import Store
+from vstory.features.extraction import Extractor
+from vstory.features.store import Store
 from vstory.vision.settings import EncoderSettings
 
 SETTINGS = EncoderSettings(batch_size=2)  # 32 crops to a shard

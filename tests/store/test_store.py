@@ -4,9 +4,8 @@ import pytest
 from torch.utils.data import DataLoader
 
 from vstory.core.errors import InputError
-from vstory.store.layout import Provenance
-from vstory.store.reader import Store
-from vstory.store.writer import write_store
+from vstory.features.provenance import Provenance
+from vstory.features.store import Store, write_store
 
 MADE = Provenance(kind="obj", model="swin", weights="abc", layer="pooled", preprocessing="224")
 VALUES = np.arange(12, dtype=np.float32).reshape(3, 4)
@@ -54,7 +53,7 @@ def test_missing_or_infinite_rows_leave_no_store(tmp_path, batches, error):
 def test_mismatches_are_refused_by_name(tmp_path):
     store = write(tmp_path / "s.h5")
     store.require(MADE.model_copy(update={"model": "a/copy/of/swin"}), "it")
-    with pytest.raises(InputError, match="weights 'swin@abc' instead of 'swin@def'"):
+    with pytest.raises(InputError, match=r"weights abc \(of swin\) instead of def \(of swin\)"):
         store.require(MADE.model_copy(update={"weights": "def"}), "it")
     with pytest.raises(InputError, match="made from another corpus"):
         store.read("c")

@@ -2,7 +2,7 @@
 
 import json
 
-from tests.builders import vstory
+from tests.study.studies import study
 
 
 def sign_in(page, rater):
@@ -42,6 +42,4 @@ def pressed(page):
 
 
 def report(*files):
-    result = vstory("study", "report", *files, "--json")
-    assert result.returncode == 0, result.stderr
-    return json.loads(result.stdout)
+    return json.loads(study("report", *files, "--json"))

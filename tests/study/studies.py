@@ -5,11 +5,14 @@ import json
 import re
 from collections import defaultdict
 
+from typer.testing import CliRunner
+
 from tests.builders import vwp_row, write_lines, write_vwp
+from vstory.cli.study import study as commands
+from vstory.data.settings import CorpusSettings
 from vstory.study.findings import find
-from vstory.study.key import Item, Key
+from vstory.study.formats import Item, Key, read_raters
 from vstory.study.making import Design, make_study
-from vstory.study.ratings import read_raters
 
 CRITERIA = ("relevance", "coherence", "expressiveness")
 IDS = range(70001, 70009)
@@ -26,8 +29,17 @@ def write_system(folder, name, passages, ids=IDS):
 
 def new_study(folder, data, files, kind="pairwise", size=4, name="study", **options):
     """The first page, the key's file, and the key."""
-    made = make_study(files, data, folder / f"{name}.html", Design(kind, size, **options))
+    made = make_study(
+        files, CorpusSettings(dir=str(data)), folder / f"{name}.html", Design(kind, size, **options)
+    )
     return made.pages[0], made.key_file, made.key
+
+
+def study(*arguments):
+    """What `vstory study` prints, run in this process."""
+    result = CliRunner().invoke(commands, list(map(str, arguments)), catch_exceptions=False)
+    assert result.exit_code == 0, result.output
+    return result.stdout
 
 
 def real_stories(vwp):

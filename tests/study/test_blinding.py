@@ -4,6 +4,7 @@ import pytest
 
 from tests.builders import write_lines, write_vist
 from tests.study.studies import IDS, content_of, new_study, write_real, write_system
+from vstory.data.settings import CorpusSettings
 from vstory.study.blinding import blind
 from vstory.study.sampling import draw_sample
 
@@ -12,10 +13,12 @@ CASED = ["clasp_writers", "claude45", "gpt4o", "internvl3", "llama4scout", "qwen
 
 def shown(data, files, human=False, as_written=False):
     """Passages by sequence and system."""
-    sample = draw_sample({file.stem: file for file in files}, data, 50, 0, human)
+    sample = draw_sample(
+        {file.stem: file for file in files}, CorpusSettings(dir=str(data)), 50, 0, human
+    )
     return {
-        sampled.sequence.id: {system: story.passages for system, story in stories.items()}
-        for sampled, stories in zip(sample.sequences, blind(sample, as_written), strict=True)
+        sampled.sequence.id: {system: list(s.passages) for system, s in sampled.stories.items()}
+        for sampled in blind(sample, as_written).sequences
     }
 
 
@@ -42,6 +45,13 @@ def test_real_placeholder_stories_read_like_their_originals(tmp_path, vwp, writt
     stories = shown(vwp, write_real(tmp_path, written, ["anonymised"]))
     for sequence in ("9914", "12423", "7195"):
         assert stories[sequence]["anonymised"] == written["human"][sequence]
+
+
+@pytest.mark.parametrize("others", [[], ["human"]])
+def test_one_writers_stray_capital_is_not_copied(tmp_path, vwp, written, others):
+    assert "to Interrupt" in " ".join(written["human"]["11541"])
+    stories = shown(vwp, write_real(tmp_path, written, ["anonymised", *others]), human=not others)
+    assert "to interrupt" in " ".join(stories["11541"]["anonymised"])
 
 
 def test_as_written_changes_nothing_and_warns_of_what_shows(tmp_path, vwp, written, caplog):

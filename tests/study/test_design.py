@@ -5,13 +5,11 @@ import io
 
 import pytest
 
-from tests.builders import vstory
-from tests.study.studies import made_up_key, marks, votes, write_ratings
+from tests.study.studies import made_up_key, marks, study, votes, write_ratings
 from vstory.core.errors import InputError
-from vstory.study.export import answers_csv
 from vstory.study.findings import find
-from vstory.study.key import Check, write_key
-from vstory.study.ratings import read_raters
+from vstory.study.formats import Check, read_raters, write_key
+from vstory.study.printing import answers_csv
 
 ASKED = {"relevance": "B", "coherence": "A", "expressiveness": "tie"}
 
@@ -37,22 +35,52 @@ def files(tmp_path):
 
 
 def test_a_raters_batches_are_joined_and_checks_are_no_votes(key, files):
-    found = find(key, read_raters(files, key))
+    found = find(key, read_raters(files, key), exclude_failed=False)
     assert [list(row.values()) for row in found.tables["raters"]] == [
         ["=r1", 4, 4, 20.25, 1, 0],
         ["r2", 2, 2, 0, 1],
     ]
     assert (found.tables["wins"][0]["votes"], found.tables["wins"][0]["win"]) == (6, 75)
     assert [(row["raters"], row["missing"]) for row in found.tables["batches"]] == [(2, 0), (1, 1)]
-    assert "unless you give --exclude-failed: r2" in found.notes[0]
+    assert "counts, as you gave --include-failed: r2" in found.notes[0]
 
 
-def test_raters_who_failed_are_left_out_on_request_and_their_batch_reopens(tmp_path, key, files):
+@pytest.mark.parametrize("options", [[], ["--exclude-failed"]])
+def test_raters_who_failed_are_left_out_and_their_batch_reopens(
+    tmp_path, key, files, options, caplog
+):
     write_key(tmp_path / "key", key)
-    result = vstory("study", "report", tmp_path / "key", *files, "--exclude-failed", "--format=csv")
-    wins = next(csv.DictReader(io.StringIO(result.stdout)))
+    printed = study("report", tmp_path / "key", *files, *options, "--format=csv")
+    wins = next(csv.DictReader(io.StringIO(printed)))
     assert (wins["votes"], wins["win"]) == ("4", "100.0")
-    assert "batch 1 needs 1, batch 2 needs 1" in result.stderr
+    assert "attention check is left out: r2" in caplog.text
+    assert "batch 1 needs 1, batch 2 needs 1" in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("answers", "checks"),
+    [
+        ("A+AA+", [True, True]),
+        ("A AA ", [False, False]),
+        ("A+AA ", [True, False]),  # skips the last screen
+        ("A~AA+", [False, True]),  # answers one question of a check, and goes on
+        ("A+A  ", [True]),  # stops before the second check
+        ("A+A ~", [True]),
+        ("A    ", [False]),  # stops before any
+        ("     ", []),
+    ],
+)
+def test_a_skipped_check_is_failed_but_one_never_reached_is_not(tmp_path, answers, checks):
+    key = made_up_key(sequences=5)
+    for number in "25":
+        del key.items[number]
+        key.checks[number] = Check(passages=3, batch=1, expected=ASKED)
+    meaning = {"A": votes("A")["1"], "+": ASKED, "~": {"relevance": "B"}, " ": {}}
+    ratings = {str(number): meaning[sign] for number, sign in enumerate(answers, start=1)}
+    [rater] = read_raters([write_ratings(tmp_path / "r", "r1", ratings)], key)
+    assert rater.checks == checks
+    counted = answers.count("A") if all(checks) else 0
+    assert find(key, [rater]).tables["wins"][0]["votes"] == counted
 
 
 def test_an_item_of_another_batch_is_refused(tmp_path, key):
@@ -73,8 +101,7 @@ def test_an_error_check_looks_only_at_its_own_passage(tmp_path, given, passed):
 
 def test_the_export_has_a_row_per_answer_with_the_winner(tmp_path, key, files):
     write_key(tmp_path / "key", key)
-    result = vstory("study", "export", tmp_path / "key", *files)
-    rows = list(csv.DictReader(io.StringIO(result.stdout)))
+    rows = list(csv.DictReader(io.StringIO(study("export", tmp_path / "key", *files))))
     assert len(rows) == 6 * 3
     columns = ["rater", "sequence", "system_a", "answer", "winner", "seconds", "checks_failed"]
     assert [[rows[n][column] for column in columns] for n in (3, 12, 15)] == [

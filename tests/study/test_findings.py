@@ -10,8 +10,8 @@ from scipy import stats
 from statsmodels.stats import inter_rater
 
 from tests.study.studies import findings_of, made_up_key, marks, votes
-from vstory.study.comparison import interval, mean_of
 from vstory.study.printing import FORMATS, as_json_text
+from vstory.study.stats import interval, mean_of
 
 FOR_OURS = ["A", "B"] * 4
 

@@ -1,16 +1,20 @@
+import base64
+import io
 import json
 import shutil
 from collections import Counter
 
 import pytest
+from PIL import Image
 
 from tests.bare import bare_vstory
 from tests.builders import vstory, write_folders, write_lines, write_vist
-from tests.study.studies import IDS, content_of, new_study, write_system
+from tests.study.studies import IDS, content_of, new_study, study, write_system
 from vstory.core.errors import InputError
-from vstory.study.key import read_key
-from vstory.study.making import Design, make_study
-from vstory.study.shuffling import shuffle
+from vstory.data.settings import CorpusSettings
+from vstory.study.formats import read_key
+from vstory.study.making import Design, make_study, shuffle
+from vstory.study.page import Wording
 
 
 def sequences_of(key):
@@ -74,7 +78,7 @@ def test_an_albums_id_is_refused(tmp_path):
 @pytest.mark.parametrize("kind", ["pairwise", "errors"])
 def test_batches_share_out_whole_sequences_and_each_has_its_checks(tmp_path, data, systems, kind):
     design = Design(kind, 7, human=True, batch_size=10, attention_checks=2)
-    made = make_study(systems, data, tmp_path / "s.html", design)
+    made = make_study(systems, CorpusSettings(dir=str(data)), tmp_path / "s.html", design)
     key = read_key(made.key_file)
     assert [page.name for page in made.pages] == ["s-1.html", "s-2.html", "s-3.html"]
     assert sorted(Counter(item.batch for item in key.items.values()).values()) == [6, 6, 9]
@@ -85,26 +89,62 @@ def test_batches_share_out_whole_sequences_and_each_has_its_checks(tmp_path, dat
         assert checks == {number for number in shown if "attention check" in shown[number]}
         assert len(checks) == 2
         assert shown.keys() - checks == {n for n, item in key.items.items() if item.batch == batch}
-        assert len(content_of(page)["pictures"]) == len(shown) - 2  # only its own sequences'
+        assert len(content_of(page)["pictures"]) <= len(shown) + 1  # its own, and one spare's
+
+
+@pytest.mark.parametrize("kind", ["pairwise", "errors"])
+@pytest.mark.parametrize(("size", "spares"), [(4, 3), (7, 1), (8, 0)])
+def test_a_check_shows_no_story_of_a_real_item(tmp_path, data, kind, size, spares):
+    files = [
+        write_lines(
+            tmp_path / f"{name}.jsonl",
+            [{"id": i, "passages": [f"{name} saw {i}."] * 3} for i in IDS],
+        )
+        for name in ("Tom", "Ann")
+    ]
+    page, _, key = new_study(tmp_path, data, files, kind, size, attention_checks=3)
+    screens = {item["id"]: item for item in content_of(page)["items"]}
+    checks = [screens[number] for number in key.checks]
+    assert (len(sequences_of(key)), len(checks)) == (size, 3)
+    assert not [sequence for sequence in sequences_of(key) if sequence in str(checks)]
+    with_real_stories = [check for check in checks if " saw 7" in str(check)]
+    assert len(with_real_stories) == spares
+    rated = {picture for number in key.items for picture in screens[number]["pictures"]}
+    assert all(rated.isdisjoint(check["pictures"]) for check in with_real_stories)
+
+
+@pytest.mark.parametrize(
+    ("title", "page", "named"),
+    [
+        ("Qwen vs Llama", "study", "qwen3vl, llamascout_model"),
+        ("Which model tells the better story?", "study", None),
+        ("", "qwen-study", "qwen3vl"),
+    ],
+)
+def test_a_title_that_gives_a_system_away_is_warned_of(tmp_path, data, caplog, title, page, named):
+    files = [write_system(tmp_path, name, ["x"] * 3) for name in ("qwen3vl", "llamascout_model")]
+    new_study(tmp_path, data, files, size=1, name=page, wording=Wording(title))
+    assert caplog.messages == (
+        [f"warning: your own text on the page names {named}."] if named else []
+    )
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
 def test_the_researchers_texts_are_read_as_they_were_saved(tmp_path, data, systems, encoding):
     (tmp_path / "c.txt").write_text("Zoë asks.\n\nIs yak_model good?\n", encoding, newline="\r\n")
-    made = vstory("study", "new", *systems, "--data", data, "--consent", "c.txt", cwd=tmp_path)
+    options = ["--consent", tmp_path / "c.txt", "--page", tmp_path / "study.html"]
+    study("new", *systems, "--data", data, *options)
     assert "Zoë asks.\n\nIs yak_model good?<" in (tmp_path / "study.html").read_text("utf-8")
-    assert "your own text on the page names yak_model" in made.stderr
 
 
 def test_bad_options_get_one_message(tmp_path, data, systems):
     (tmp_path / "empty.txt").write_text("\n")
     for options, message in [
         (["--kind", "pairs"], "Did you mean 'pairwise'"),
-        (["--consent", "empty.txt"], "empty.txt: holds no plain text"),
+        (["--consent", tmp_path / "empty.txt"], "empty.txt: holds no plain text"),
     ]:
-        refused = vstory("study", "new", *systems, "--data", data, *options, cwd=tmp_path)
-        assert refused.returncode == 1
-        assert message in refused.stderr
+        with pytest.raises(InputError, match=message):
+            study("new", *systems, "--data", data, "--page", tmp_path / "s.html", *options)
 
 
 def test_sequences_that_lack_a_story_or_a_picture_are_named_and_left_out(tmp_path, data, caplog):
@@ -154,3 +194,20 @@ def test_a_project_needs_no_data_option_and_a_bare_install_suffices(tmp_path):
     (tmp_path / "params.yaml").write_text("corpus: {dir: pictures}")
     bare_vstory(*arguments, cwd=tmp_path)
     assert json.loads((tmp_path / "study.key.json").read_text())["systems"] == ["vcl-0", "human"]
+
+
+@pytest.mark.parametrize("option", [(), ("--data", "pictures")])
+def test_raters_see_the_pictures_in_the_projects_order(tmp_path, monkeypatch, option):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "pictures/day").mkdir(parents=True)
+    for name, hour, width in (("a", 11, 40), ("b", 10, 20)):
+        exif = Image.Exif()
+        exif.get_ifd(0x8769)[0x9003] = f"2024:06:01 {hour}:00:00"
+        Image.new("RGB", (width, 20)).save(f"pictures/day/{name}.jpg", exif=exif.tobytes())
+    corpus = "corpus: {format: folder, dir: pictures, settings: {order: time}}"
+    (tmp_path / "params.yaml").write_text(corpus)
+    study("new", write_system(tmp_path, "vcl", ["x", "y"], ["day"]), "--kind", "errors", *option)
+    content = content_of(tmp_path / "study.html")
+    urls = [content["pictures"][index] for index in content["items"][0]["pictures"]]
+    shown = [Image.open(io.BytesIO(base64.b64decode(url.split(",")[1]))) for url in urls]
+    assert [picture.width for picture in shown] == [20, 40]

@@ -1,18 +1,45 @@
 import json
+from pathlib import Path
 
 import pytest
 
 from tests.builders import vstory
-from tests.study.studies import findings_of, made_up_key, marks, votes, write_ratings
+from tests.study.rating import report
+from tests.study.studies import CRITERIA, findings_of, made_up_key, marks, votes, write_ratings
 from vstory.core.errors import InputError
-from vstory.study.key import read_key, write_key
-from vstory.study.ratings import read_raters
+from vstory.study.formats import read_key, read_raters, write_key
 
-# As the first release wrote them. They must open for good.
+STORED = Path(__file__).with_name("stored")  # synthetic studies, as each release wrote them
 KEY_1 = """{"version": 1, "study": "abc", "kind": "pairwise", "seed": 0, "systems": ["x", "y"],
 "items": {"1": {"sequence": "7", "source": "tt1", "systems": ["y", "x"], "passages": 5}}}"""
 RATINGS_1 = """{"version": 1, "study": "abc", "rater": "r1",
 "ratings": {"1": {"relevance": "A", "coherence": "tie", "expressiveness": "B"}}}"""
+
+
+@pytest.mark.parametrize(
+    ("folder", "table", "columns", "expected", "kappa"),
+    [
+        ("1e892e6-pairwise", "wins", ["votes", "win", "loss"], [12, 41.667, 58.333], 0.657),
+        ("1e892e6-errors", "errors", ["too_few", "too_many", "wrong"], [0, 0.5, 2.5], -0.143),
+        ("59368b5-pairwise", "wins", ["votes", "win", "loss"], [12, 50, 33.333], -0.333),
+        ("59368b5-errors", "errors", ["too_few", "too_many", "wrong"], [1.5, 0.5, 1], -0.2),
+    ],
+)
+def test_stored_studies_give_what_their_release_gave_for_the_attentive_raters(
+    folder, table, columns, expected, kappa
+):
+    findings = report(*sorted((STORED / folder).iterdir()))
+    assert [findings[table][0][name] for name in columns] == pytest.approx(expected, abs=1e-3)
+    assert findings["agreement"][0]["fleiss_kappa"] == pytest.approx(kappa, abs=1e-3)
+    assert all(rater["finished"] == rater["items"] for rater in findings["raters"])
+    failed = [rater["rater"] for rater in findings["raters"] if rater.get("checks_failed")]
+    assert failed == (["failed", "skipped"] if folder.startswith("59368b5") else [])
+
+
+def test_a_file_that_was_saved_twice_counts_once(tmp_path):
+    files = [write_ratings(tmp_path / f"{n}", "r1", votes("A"), seconds={"1": n}) for n in (5, 6)]
+    [rater] = read_raters(files, made_up_key())
+    assert rater.answers == {"1": dict.fromkeys(CRITERIA, 1)}
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
@@ -98,7 +125,5 @@ def test_the_command_names_every_faulty_file_and_prints_no_result(tmp_path):
     assert (refused.returncode, refused.stdout) == (1, "")
     assert "late.json: rater 'R1', with 2 items, is also in early.json, with 1" in refused.stderr
     assert "other.json: rates study" in refused.stderr
-    mended = ["study.key.json", "late.json", "study.key.json", "--json"]
-    assert (
-        json.loads(vstory("study", "report", *mended, cwd=tmp_path).stdout)["wins"][0]["win"] == 100
-    )
+    mended = [tmp_path / name for name in ("study.key.json", "late.json", "study.key.json")]
+    assert report(*mended)["wins"][0]["win"] == 100

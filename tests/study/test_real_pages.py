@@ -104,6 +104,27 @@ def test_enter_marks_a_focused_button_but_never_undoes_it(browser, tmp_path, mak
         assert save(page, tmp_path / "r1.json")["ratings"] == {"1": marks([2])}
 
 
+def test_enter_keeps_a_keys_answer_and_headings_and_instructions_stay_at_hand(browser, make):
+    path, _, _ = make("pairwise", ["8551"])
+    with opened(browser, path, LAPTOP) as page:
+        sign_in(page, "r1")
+        page.get_by_label("Relevance: A").focus()  # as Tab would
+        press(page, "3 Enter")
+        assert pressed(page) == ["Relevance: B"]
+        for screen in (LAPTOP, PHONE):
+            page.set_viewport_size(screen)
+            page.evaluate("scrollTo(0, 150)")
+            button = page.get_by_role("button", name="Instructions").bounding_box()
+            page.mouse.click(button["x"] + 9, button["y"] + 9)  # `click` would scroll first
+            assert "Read both stories" in page.locator("#help:visible").inner_text()
+            press(page, "1")  # no key rates behind the instructions
+            page.click("#close-help")
+            assert pressed(page) == ["Relevance: B"]
+            header, heads = (page.locator(part).bounding_box() for part in ("header", ".heads"))
+            assert page.evaluate("scrollY") == 150
+            assert heads["y"] == pytest.approx(header["height"], abs=1)
+
+
 @pytest.mark.parametrize(
     ("kind", "sequence", "fits"),
     [("errors", "12423", True), ("errors", "8551", False), ("pairwise", "12423", False)],
@@ -179,7 +200,11 @@ def test_a_crowd_worker_goes_from_the_address_to_the_completion_code(browser, tm
     first, key_file, _ = make("pairwise", **options)
     with opened(browser, first.with_stem("study-2"), LAPTOP) as page:
         page.clock.set_fixed_time(NOON)
-        page.goto(f"{page.url}?PROLIFIC_PID=5f8a&STUDY_ID=9")
+        address = page.url
+        for unfilled in ("PROLIFIC_PID={{%PROLIFIC_PID%}}", "workerId=${workerId}"):
+            page.goto(f"{address}?{unfilled}")
+            assert (page.input_value("#name"), page.is_editable("#name")) == ("", True)
+        page.goto(f"{address}?PROLIFIC_PID=5f8a&STUDY_ID=9")
         assert page.title() == page.inner_text("h1") == wording.title
         assert page.locator(".own").all_inner_texts() == [wording.instructions, wording.consent]
         assert "tell you what to answer" in page.inner_text("#welcome")
@@ -196,8 +221,15 @@ def test_a_crowd_worker_goes_from_the_address_to_the_completion_code(browser, tm
         finish(page)
         assert page.is_hidden("#code")
         saved = save(page, tmp_path / "r.json", "#end-save")
-        assert page.inner_text("#code") == "Your completion code: C0DE"
+        page.reload()
+        assert page.locator("#code:visible").inner_text() == "Your completion code: C0DE"
+        assert page.is_hidden("#outdated")
+        save(page, tmp_path / "again.json", "#end-save")
+        press(page, "ArrowLeft ArrowLeft 2 ArrowRight ArrowRight")
+        page.reload()
+        assert "lacks your later changes" in page.locator("#outdated:visible").inner_text()
+        assert page.is_hidden("#code")
     assert (saved["ratings"]["3"], saved["consent"][:10]) == (votes("A")["1"], "2027-01-15")
-    found = report(key_file, tmp_path / "r.json")
+    found = report(key_file, tmp_path / "r.json", tmp_path / "again.json")
     assert [list(row.values()) for row in found["raters"]] == [["5f8a", 1, 1, 12, 1, 0]]
     assert [row["missing"] for row in found["batches"]] == [1, 0]

@@ -4,8 +4,7 @@ from hypothesis import strategies as st
 
 from tests.builders import write_lines
 from vstory.core.errors import InputError
-from vstory.text.chains import Chains
-from vstory.text.mentions import find_mentions
+from vstory.text.mentions import Chains, find_mentions
 
 
 def letters(rows):
@@ -22,6 +21,10 @@ def letters(rows):
         ("Tom sat.|David saw him.|He waved.", "A|AB|B"),
         ("Tom and Anna left.|It rained.|They ran.", "AB||AB"),
         ("Tom met Anna.|They left.|The two were happy.", "AB|AB|AB"),
+        ("[male0] sat .|[female0] came .|they left .", "A|B|AB"),
+        ("Tom sat.|Anna came.|David ran.|They hid.", "A|B|C|BC"),
+        ("Tom sat.|Anna came.|She knew they were late.", "A|B|AB"),
+        ("Tom sat.|They left.|Anna saw keys, and took them.", "A||B"),
         ("Tom and Anna hid.|The guards came.|They searched.", "AB||"),
         ("A man came in.|The man sat.|A woman followed.|Another man left.", "A|A|B|C"),
         ("Tom ate.|The man was hungry.|The waiter came.|The waiter left.", "A|A|B|B"),

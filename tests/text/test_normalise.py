@@ -2,8 +2,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from vstory.text.normalise import normalise, sentences, token_spans, tokenise
-from vstory.text.placeholders import renumber
+from vstory.text.names import renumber
+from vstory.text.words import normalise, sentences, token_spans, tokenise
 
 
 @pytest.mark.parametrize(

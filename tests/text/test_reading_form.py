@@ -1,4 +1,4 @@
-from vstory.text.reading_form import anonymise, for_a_reader, with_names, without_placeholders
+from vstory.text.style import anonymise, for_a_reader, with_names, without_placeholders
 
 
 def test_a_reader_gets_capitals_punctuation_and_names():

@@ -5,13 +5,12 @@ import pytest
 
 from tests.builders import vstory, vwp_row, write_labels, write_lines, write_vwp
 from vstory.core.errors import InputError
-from vstory.corpus.prepare import prepare_corpus
-from vstory.corpus.settings import CorpusSettings
-from vstory.corpus.stored import STORIES, Corpus
-from vstory.experiment import scoring
+from vstory.core.settings import ScoreSettings
+from vstory.data.prepare import filter_stories, prepare_corpus, without_punctuation
+from vstory.data.records import STORIES, Corpus
+from vstory.data.settings import CorpusSettings
 from vstory.metrics import score
-from vstory.metrics.settings import ScoreSettings
-from vstory.text.story_filter import filter_stories, without_punctuation
+from vstory.scoring import runs as scoring
 
 SHORT = ["[male0] ran , at last !", "he met [female0] .", '" hello " , she said .']
 OTHER = ["a dog barked .", "nobody came . it left .", "the end ..."]
@@ -31,7 +30,7 @@ PAPER = {"max_words": 4, "punctuation": "remove"}
 def prepare(folder, rows=ROWS, **settings):
     table = [vwp_row(story, film, split, passages=p) for story, (film, split, p) in rows.items()]
     write_labels(write_vwp(folder / "raw", table), {"14": ["0", "01", "1"]})
-    chosen = CorpusSettings(dir=str(folder / "raw"), **settings)
+    chosen = CorpusSettings(dir=str(folder / "raw"), on_leak="keep", **settings)
     filter_stories(prepare_corpus(chosen), chosen).write(folder / "corpus")
     return Corpus.read(folder / "corpus")
 

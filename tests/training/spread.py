@@ -7,17 +7,17 @@ import torch
 from safetensors.torch import save_file
 
 from tests.models.toy import STORIES, build
+from vstory.core.devices import Hardware
 from vstory.core.settings import ComputeSettings
+from vstory.features.store import Store
 from vstory.models.settings import Schedule
-from vstory.runtime.hardware import Hardware
-from vstory.store.reader import Store
+from vstory.pipeline.training import relaunch
 from vstory.training.loop import Trainer
-from vstory.training.processes import as_one_of_many, relaunch
 
 CPU = Hardware(torch.device("cpu"), "fp32")
 RUNS = ("vcl", "tapm", "bert_hlstm")
 # Four stories in threes: an uneven batch, then one with fewer stories than there are processes.
-SCHEDULE = Schedule(epochs=5, batch_size=3, warmup_steps=0, learning_rate=1e-3)
+SCHEDULE = Schedule(epochs=5, batch_size=3, warmup_steps=0.4, learning_rate=1e-3)
 
 
 def train(run, stores, **compute):
@@ -35,9 +35,9 @@ def train(run, stores, **compute):
 if __name__ == "__main__":
     relaunch("tests.training.spread", 2, CPU)
     stores = {path.stem: Store(path) for path in Path(sys.argv[1]).glob("*.h5")}
-    with as_one_of_many() as is_main:
-        for run in RUNS:
-            result = train(run, stores)
-            assert torch.distributed.get_world_size() == 2
-            if is_main:
-                save_file(result, Path(sys.argv[2], run))
+    for run in RUNS:
+        result = train(run, stores)
+        assert torch.distributed.get_world_size() == 2
+        if torch.distributed.get_rank() == 0:
+            save_file(result, Path(sys.argv[2], run))
+    torch.distributed.destroy_process_group()

@@ -7,14 +7,14 @@ import torch
 from accelerate import Accelerator
 
 from tests.models.toy import STORIES, build
-from vstory.analysis.insights import look_inside
 from vstory.core.errors import InputError
 from vstory.core.settings import ComputeSettings
 from vstory.models.settings import Schedule
 from vstory.models.storyteller import Storyteller
-from vstory.report.page.curves import read_curves
-from vstory.training.curves import write_curves
-from vstory.training.loop import Trainer, rate_factor
+from vstory.pipeline.generating import look_inside
+from vstory.report.curves import read_curves
+from vstory.training.history import write_curves
+from vstory.training.loop import Trainer
 
 pytestmark = pytest.mark.usefixtures("seeded")
 
@@ -24,15 +24,17 @@ def fit(model, features, cpu, validation=STORIES, seed=0, **settings):
     return Trainer(model, features, schedule, cpu, seed).fit(STORIES, validation)
 
 
-def test_the_best_checkpoint_is_kept_not_the_last(stores, cpu):
+def test_the_best_checkpoint_is_kept_not_the_last(stores, cpu, caplog):
+    caplog.set_level("INFO", "vstory")
     model, features = build("bert_hlstm", stores)
     # The better it learns which images these passages belong to, the worse it does here.
     passages = ("nobody came .", "the end", "a dog barked all night long .")
     contrary = [replace(STORIES[0], passages=passages)]
-    history = fit(model, features, cpu, contrary, epochs=80, learning_rate=1e-2)
+    history = fit(model, features, cpu, contrary, epochs=40, learning_rate=1e-2)
     best = min(history.points, key=lambda point: point.val["xent"])
     assert history.best_step == best.step < history.points[-1].step
     assert model(features.batch(contrary))["xent"].item() == pytest.approx(best.val["xent"])
+    assert f"Kept step {best.step}, which has the best val_xent." in caplog.text
 
 
 def test_training_stops_once_validation_has_stalled(stores, cpu):
@@ -96,7 +98,7 @@ def test_a_gradient_scaler_changes_no_phases_result(stores, cpu):
         torch.manual_seed(0)
         model, features = build("vcl", stores)
         with mock.patch(
-            "vstory.training.step.Accelerator", return_value=Accelerator(cpu=True)
+            "vstory.training.loop.Accelerator", return_value=Accelerator(cpu=True)
         ) as made:
             made.return_value.scaler, made.return_value.native_amp = scaler, False
             schedule = Schedule(epochs=4, batch_size=4, warmup_steps=0, learning_rate=1e-3)
@@ -126,10 +128,38 @@ def test_divergence_is_an_error(stores, cpu):
         fit(*build("seq2seq_obj", stores), cpu, epochs=4, learning_rate=1e30)
 
 
-def test_the_rate_warms_up_then_decays():
-    factors = [rate_factor(Schedule(warmup_steps=2), 6, step) for step in range(6)]
-    assert factors == [0.5, 1, 1, 0.75, 0.5, 0.25]
-    assert rate_factor(Schedule(warmup_steps=0, decay="none"), 6, 5) == 1
+@pytest.mark.parametrize(
+    ("run", "settings", "factors"),
+    [
+        ("hlstm", {"warmup_steps": 2, "epochs": 6}, [0, 0.5, 1, 0.75, 0.5, 0.25]),
+        ("hlstm", {"warmup_steps": 0.5, "epochs": 4, "decay": "none"}, [0, 0.5, 1, 1]),
+        # Each phase has its own warm-up and decay.
+        ("vcl", {"warmup_steps": 0.4, "epochs": 8}, [1, 0.5, 0, 0.5, 1, 0.75, 0.5, 0.25]),
+    ],
+)
+def test_the_rate_warms_up_then_decays(stores, cpu, run, settings, factors):
+    trainer = Trainer(*build(run, stores), Schedule(learning_rate=1e-3, **settings), cpu, 0)
+    rates = []
+    trainer.optimizer.optimizer.register_step_pre_hook(
+        lambda optimizer, *_: rates.append(optimizer.param_groups[0]["lr"] / 1e-3)
+    )
+    trainer.fit(STORIES, STORIES)
+    assert rates == pytest.approx(factors)
+
+
+def test_a_warm_up_that_fills_any_phase_is_refused_before_the_first_step(stores, cpu):
+    model, features = build("vcl", stores, vcl={"pretrain_share": 0.7})
+    model.register_forward_pre_hook(lambda *_: pytest.fail("it trained"))
+    refusal = r"(?s)gpt\.train\.warmup_steps: is 3, .*'story' has only 3 steps.*such as 0\.1"
+    with pytest.raises(InputError, match=refusal):
+        fit(model, features, cpu, epochs=10, warmup_steps=3)
+
+
+def test_a_layer_that_the_model_has_frozen_is_not_trained(stores, cpu):
+    model, features = build("hlstm", stores)
+    frozen = model.word_table.requires_grad_(False).weight.clone()
+    fit(model, features, cpu, epochs=2)
+    assert torch.equal(model.word_table.weight, frozen)
 
 
 class Own(Storyteller):

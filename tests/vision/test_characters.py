@@ -7,24 +7,24 @@ import pytest
 import torch
 
 from tests.builders import picture
-from vstory.core.boxes import Box
+from vstory.core.boxes import REGIONS, Box, assign_faces, match_boxes, regions_of
 from vstory.core.errors import InputError
 from vstory.core.files import hash_file
 from vstory.core.settings import RuntimeSettings
-from vstory.corpus.records import Appearances, Image, Person, Sequence, write_records
-from vstory.corpus.sample.figures import draw_cast
-from vstory.corpus.sample.films import Shot, paint_shot
-from vstory.features.detection import store_detections, store_given_persons
-from vstory.features.encoding import store_bodies, store_face_embeddings, store_regions
-from vstory.features.face_finding import store_faces, store_given_faces
-from vstory.features.given import gather_boxes, read_given
-from vstory.features.persons import read_persons
-from vstory.runtime.extraction import Extractor
-from vstory.store.reader import Store
-from vstory.vision.assignment import assign_faces, match_boxes
+from vstory.data.records import Appearances, Image, Person, Sequence, write_records
+from vstory.data.sample import Shot, draw_cast, paint_shot
+from vstory.features.detection import (
+    gather_boxes,
+    read_given,
+    store_detections,
+    store_given_persons,
+)
+from vstory.features.encoding import body_crops, region_crops, store_crops
+from vstory.features.extraction import Extractor
+from vstory.features.face_finding import store_face_embeddings, store_faces, store_given_faces
+from vstory.features.store import Store
 from vstory.vision.detector import Detection
 from vstory.vision.faces import Face
-from vstory.vision.regions import REGIONS, regions_of
 from vstory.vision.settings import DetectSettings, EncoderSettings, FaceSettings
 
 TALL, SHORT, FACE = Box(10, 10, 70, 130), Box(100, 40, 130, 100), Box(30, 16, 50, 40)
@@ -53,7 +53,7 @@ class Fixed:
     """A detector and a face model that find the same in every image."""
 
     name, weights, preprocessing, width = "fixed", "none", "none", 2
-    settings = FaceSettings()
+    settings, config_hash = FaceSettings(), ""
 
     def __init__(self, detections=(), faces=()):
         self.labels, self._detections, self._faces = ["dog", "person"], detections, faces
@@ -92,7 +92,7 @@ def test_a_dog_is_a_character_where_the_settings_say_so(tmp_path, images):
         settings = DetectSettings(characters=list(classes))
         store_detections(tmp_path / "boxes.h5", tmp_path, images, detector, settings)
         store = Store(tmp_path / "boxes.h5")
-        return store.digest, read_persons(store, images[:1])[1]["detection"].tolist()
+        return store.digest, store.persons([images[0].hash])[1]["detection"].tolist()
 
     (people, one), (both, two) = characters("person"), characters("person", "dog")
     assert (one, two, people == both) == ([1], [0, 1], False)
@@ -160,9 +160,10 @@ def test_given_boxes_ignore_splits_identities_order_and_repeats(images):
 
 
 def test_given_is_refused_without_boxes_or_faces(images, tmp_path):
-    with pytest.raises(InputError, match="labels no person or face boxes"):
-        gather_boxes(images, [sequence({"0": [(None, None)]})])
-    write_records(path := tmp_path / "g", gather_boxes(images, [sequence({"0": [(TALL, None)]})]))
+    write_records(path := tmp_path / "g", gather_boxes(images, [sequence({"0": [(None, None)]})]))
+    with pytest.raises(InputError, match=r"detect\.backend: is given, but .* no boxes of persons"):
+        read_given(path, "persons")
+    write_records(path, gather_boxes(images, [sequence({"0": [(TALL, None)]})]))
     assert read_given(path, "persons") == {images[0].hash: (TALL,)}
     with pytest.raises(InputError, match=r"faces\.backend: is given, but .* no boxes of faces"):
         read_given(path, "faces")
@@ -188,7 +189,9 @@ def test_regions_keep_their_person_and_equal_crops_are_encoded_once(images, tmp_
     face = Box(30, 10, 50, 30)  # so that only three of that person's crops differ
     store_given_faces(tmp_path / "faces.h5", images, boxes, {images[1].hash: [face]})
     faces, encoder = Store(tmp_path / "faces.h5"), Measurer()
-    store_regions(tmp_path / "regions.h5", tmp_path, images, faces, encoder, SWIN)
+    store_crops(
+        tmp_path / "regions.h5", tmp_path, images, faces, encoder, SWIN, choose=region_crops
+    )
     regions = Store(tmp_path / "regions.h5")
     assert encoder.crops == 3 * 6
     for seed, image in enumerate(images):
@@ -200,8 +203,6 @@ def test_regions_keep_their_person_and_equal_crops_are_encoded_once(images, tmp_
         whole = picture(seed, (160, 140))
         crops = [encoder.resize(whole.crop(Box(*box))) for box in regions.read(image.hash, "box")]
         assert np.array_equal(regions.read(image.hash), crops)
-    with pytest.raises(InputError, match="given faces have no embedding"):
-        store_face_embeddings(tmp_path / "insightface.h5", images, faces)
 
 
 def test_only_a_person_with_a_face_has_an_embedding(images, tmp_path):
@@ -218,8 +219,10 @@ def test_a_corpus_with_no_person_gives_empty_stores(images, tmp_path):
     store_faces(tmp_path / "faces.h5", tmp_path, images, boxes, Fixed())
     faces = Store(tmp_path / "faces.h5")
     store_face_embeddings(tmp_path / "insightface.h5", images, faces)
-    store_regions(tmp_path / "regions.h5", tmp_path, images, faces, Measurer(), SWIN)
-    store_bodies(tmp_path / "body.h5", tmp_path, images, boxes, Measurer(), SWIN)
+    store_crops(
+        tmp_path / "regions.h5", tmp_path, images, faces, Measurer(), SWIN, choose=region_crops
+    )
+    store_crops(tmp_path / "body.h5", tmp_path, images, boxes, Measurer(), SWIN, choose=body_crops)
     for name, width in {"insightface": 2, "regions": 5, "body": 5}.items():
         assert Store(tmp_path / f"{name}.h5").read(images[0].hash).shape == (0, width)
 

@@ -13,18 +13,17 @@ from transformers import GPT2Model
 from benchmarks import baselines
 from tests.builders import ENCODER, picture, write_tiny_swin
 from vstory.core.boxes import Box
+from vstory.core.devices import Hardware
 from vstory.core.errors import InputError
 from vstory.core.files import hash_file
-from vstory.corpus.image_files import load_image
-from vstory.corpus.records import Image
-from vstory.corpus.sample.figures import draw_cast
-from vstory.corpus.sample.films import Shot, paint_shot
+from vstory.core.hub import fetch_config, loading
+from vstory.core.pretrained import load_transformer
+from vstory.data.image_files import load_image
+from vstory.data.records import Image
+from vstory.data.sample import Shot, draw_cast, paint_shot
 from vstory.features.detection import store_detections, store_given_persons
-from vstory.features.encoding import store_bodies, store_crops, store_images
-from vstory.runtime.hardware import Hardware
-from vstory.runtime.hub import fetch_config, loading
-from vstory.runtime.pretrained import load_transformer
-from vstory.store.reader import Store
+from vstory.features.encoding import body_crops, store_crops, store_images
+from vstory.features.store import Store
 from vstory.vision.detector import Detection, TransformersDetector, keep_best
 from vstory.vision.encoders import GridEncoder, PooledEncoder
 from vstory.vision.settings import CnnSettings, DetectSettings, EncoderSettings
@@ -160,7 +159,7 @@ def test_a_size_that_would_lose_the_images_edge_is_refused(cpu):
 def test_a_body_is_the_crop_of_a_person_box_and_of_no_other(frames, encoder):
     root, images, boxes, _ = frames
     store_crops(root / "all.h5", root, images, boxes, encoder, POOLED)
-    store_bodies(root / "body.h5", root, images, boxes, encoder, POOLED)
+    store_crops(root / "body.h5", root, images, boxes, encoder, POOLED, choose=body_crops)
     every, bodies, key = Store(root / "all.h5"), Store(root / "body.h5"), images[0].hash
     rows = bodies.read(key, "detection")
     assert [boxes.labels[label] for label in boxes.read(key, "label")[rows]] == ["person"] * 2

@@ -15,11 +15,9 @@ import pytest
 
 from tests.builders import picture
 from tests.face_pack import DETECTOR, RECOGNISER, face_pack
-from vstory.core.boxes import Box
+from vstory.core.boxes import Box, assign_faces
 from vstory.core.errors import InputError
-from vstory.vision.assignment import assign_faces
-from vstory.vision.face_pack import CPU, CUDA, VARIABLE, check_faces, load_pack
-from vstory.vision.faces import InsightFaceModel
+from vstory.vision.faces import CPU, CUDA, VARIABLE, FaceModel, check_faces, load_pack
 from vstory.vision.settings import FaceSettings
 
 pytestmark = pytest.mark.slow
@@ -34,7 +32,7 @@ def settings():
 
 @pytest.fixture(scope="module")
 def model(settings):
-    return InsightFaceModel(settings, "cpu")
+    return FaceModel(settings, "cpu")
 
 
 @pytest.fixture(autouse=True)
@@ -136,7 +134,7 @@ def test_a_named_pack_is_downloaded_whole_or_not_at_all(settings, model, publish
     assert list((tmp_path / ".insightface/models").iterdir()) == []
     shutil.copytree(settings.pack, tmp_path / "nested/buffalo_l")
     shutil.make_archive(published / "buffalo_l", "zip", tmp_path / "nested")
-    fetched = InsightFaceModel(FaceSettings(), "cpu")
+    fetched = FaceModel(FaceSettings(), "cpu")
     assert (fetched.name, fetched.weights) == ("buffalo_l", model.weights)
 
 
@@ -153,8 +151,8 @@ def test_cuda_never_runs_on_the_cpu(settings, monkeypatch):
         check_faces(settings, "cuda")
     # As with a build for GPUs whose driver fails: it offers CUDA, and starts on the CPU.
     monkeypatch.setattr("onnxruntime.get_available_providers", lambda: [CUDA, CPU])
-    monkeypatch.setattr("vstory.vision.face_pack.load_pack", lambda s, _: load_pack(s, CPU))
-    for start in (check_faces, InsightFaceModel):
+    monkeypatch.setattr("vstory.vision.faces.load_pack", lambda s, _: load_pack(s, CPU))
+    for start in (check_faces, FaceModel):
         with pytest.raises(InputError, match="could not start on a GPU"):
             start(settings, "cuda")
 
@@ -179,7 +177,7 @@ def test_a_gpu_that_fails_at_its_first_image_is_refused_by_the_check(settings, m
         raise RuntimeError("CUDNN failure 1002")
 
     pack = load_pack(settings, CPU)
-    monkeypatch.setattr("vstory.vision.face_pack.load_pack", lambda *_: pack)
+    monkeypatch.setattr("vstory.vision.faces.load_pack", lambda *_: pack)
     monkeypatch.setattr(onnxruntime.InferenceSession, "get_providers", lambda _: [CUDA, CPU])
     check_faces(settings)
     monkeypatch.setattr(onnxruntime.InferenceSession, "run", fail)
@@ -189,7 +187,7 @@ def test_a_gpu_that_fails_at_its_first_image_is_refused_by_the_check(settings, m
 
 def test_the_check_imports_no_torch(settings):
     code = (
-        "import sys; from vstory.vision.face_pack import FaceSettings, check_faces; "
+        "import sys; from vstory.vision.faces import FaceSettings, check_faces; "
         "check_faces(FaceSettings(pack=sys.argv[1])); sys.exit('torch' in sys.modules)"
     )
     subprocess.run([sys.executable, "-c", code, settings.pack], check=True)

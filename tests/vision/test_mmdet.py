@@ -10,13 +10,18 @@ import torch
 from timm.models.swin_transformer import checkpoint_filter_fn
 
 from tests.vision import tiny_cascade as tiny
+from vstory.core.devices import Hardware
 from vstory.core.errors import InputError
-from vstory.runtime.hardware import Hardware
-from vstory.vision.cascade import operators
-from vstory.vision.cascade.checkpoint_file import shipped_configs
-from vstory.vision.cascade.config import build_model, read_config
-from vstory.vision.cascade.detector import MmdetDetector
-from vstory.vision.cascade.weights import Checkpoint, in_mmdet_layout, load_weights
+from vstory.vision import mmdet_model
+from vstory.vision.detector import MmdetDetector
+from vstory.vision.mmdet_files import shipped_configs
+from vstory.vision.mmdet_model import (
+    Checkpoint,
+    build_model,
+    in_mmdet_layout,
+    load_weights,
+    read_config,
+)
 from vstory.vision.settings import DetectSettings
 
 pytestmark = pytest.mark.slow
@@ -29,7 +34,7 @@ META = {"CLASSES": tiny.CLASSES}
 
 @pytest.fixture(scope="module", autouse=True)
 def mmdet():
-    operators.import_mmdet()
+    mmdet_model.import_mmdet()
 
 
 @pytest.fixture(scope="module")
@@ -358,7 +363,7 @@ def test_the_edges_replace_a_configs_size_unless_it_is_fixed(
 
 
 def test_a_model_that_needs_another_operator_is_refused_at_once(retinanet, cpu):
-    if not isinstance(sys.modules["mmcv._ext"], operators.TorchvisionOperators):
+    if not isinstance(sys.modules["mmcv._ext"], mmdet_model.TorchvisionOperators):
         pytest.skip("this mmcv has all its operators")
     files = retinanet("model['test_cfg'] = dict(nms=dict(type='soft_nms'))")
     with pytest.raises(InputError, match="compiled operator softnms"):
@@ -384,7 +389,7 @@ def test_a_compiled_mmcv_is_left_alone(monkeypatch):
     compiled = ModuleType("mmcv._ext")
     compiled.__spec__ = ModuleSpec("mmcv._ext", loader=None)
     monkeypatch.setitem(sys.modules, "mmcv._ext", compiled)
-    operators.import_mmdet()
+    mmdet_model.import_mmdet()
     assert sys.modules["mmcv._ext"] is compiled
 
 

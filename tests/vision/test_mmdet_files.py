@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from vstory.core.errors import InputError
-from vstory.vision.cascade.checkpoint_file import check_mmdet, checkpoint_path
+from vstory.vision.mmdet_files import check_mmdet, checkpoint_path, with_bases
 from vstory.vision.settings import DetectSettings
 
 PAGE = b"\n<!DOCTYPE html><html><body>Sign in</body></html>"
@@ -35,6 +35,7 @@ def checkpoint(tmp_path):
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    monkeypatch.delenv("VSTORY_CACHE", raising=False)
     return tmp_path / "cache" / "vstory" / "checkpoints"
 
 
@@ -121,6 +122,19 @@ def test_a_missing_config_is_named_before_any_download(server):
     assert server.asked == []
 
 
+def test_every_config_that_is_inherited_is_found_once(tmp_path):
+    configs = {
+        "mine/top.py": "_base_ = ['../my base.py', 'absent.py']",
+        "my base.py": '_base_ = "mine/lazy.py"',
+        "mine/lazy.py": "with read_base():\n    from ..deep.heads import *\n    from .top import a",
+        "deep/heads.py": "",
+    }
+    for name, text in configs.items():
+        (tmp_path / name).parent.mkdir(exist_ok=True)
+        (tmp_path / name).write_text(text)
+    assert with_bases(tmp_path / "mine/top.py") == [tmp_path / name for name in configs]
+
+
 def test_a_missing_extra_gives_the_install_command(checkpoint, monkeypatch):
     monkeypatch.setitem(sys.modules, "mmdet", None)
     with pytest.raises(InputError, match=r"mmdet not found.*\n.*pip install '\.\[mmdet\]'"):
@@ -138,7 +152,7 @@ def test_opencv_without_libgl_gives_the_install_command(checkpoint, tmp_path, mo
 def test_the_check_does_not_import_torch(checkpoint):
     program = (
         "import sys\n"
-        "from vstory.vision.cascade.checkpoint_file import DetectSettings, check_mmdet\n"
+        "from vstory.vision.mmdet_files import DetectSettings, check_mmdet\n"
         "check_mmdet(DetectSettings(backend='mmdet', model=sys.argv[1]))\n"
         "assert 'torch' not in sys.modules"
     )

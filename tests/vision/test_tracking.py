@@ -7,15 +7,18 @@ from hypothesis import strategies as st
 
 from vstory.core.boxes import Box
 from vstory.core.errors import InputError
-from vstory.corpus.sample.figures import draw_cast
-from vstory.corpus.sample.films import Shot, paint_shot
-from vstory.corpus.sample.scenery import PLACES, PROPS
+from vstory.data.sample import PLACES, PROPS, Shot, draw_cast, paint_shot
 from vstory.vision.faces import Face
+from vstory.vision.looks import Look, LookEncoder
 from vstory.vision.settings import TrackSettings
-from vstory.vision.tracking.linking import link
-from vstory.vision.tracking.looks import Look, LookEncoder
-from vstory.vision.tracking.roles import main_tracks, name_tracks
-from vstory.vision.tracking.tracker import load_fitted, track, with_faces, worth_tracking
+from vstory.vision.tracker import (
+    link,
+    load_fitted,
+    main_tracks,
+    name_tracks,
+    track,
+    worth_tracking,
+)
 
 SETTINGS = TrackSettings()
 
@@ -28,17 +31,15 @@ def look(height=90, face=None):
 @given(st.lists(st.integers(0, 3), min_size=1, max_size=12), st.integers(0, 99))
 def test_no_track_has_two_boxes_of_one_image(images, seed):
     images = np.array(sorted(images))
-    chances = np.random.default_rng(seed).uniform(0.2, 1, (len(images), len(images)))
-    tracks = link((chances + chances.T) / 2, images, 0.3)
+    probs = np.random.default_rng(seed).uniform(0.2, 1, (len(images), len(images)))
+    tracks = link((probs + probs.T) / 2, images, 0.3)
     assert sorted(place for each in tracks for place in each) == list(range(len(images)))
     assert all(len(set(images[each])) == len(each) for each in tracks)
 
 
 def test_linking_takes_the_best_pairs_and_stops_at_the_threshold():
-    chances = np.array(
-        [[0, 0, 6, 9, 1], [0, 0, 8, 7, 1], [6, 8, 0, 0, 1], [9, 7, 0, 0, 1], [1] * 5]
-    )
-    assert link(chances / 10, np.array([0, 0, 1, 1, 2]), 0.3) == [[0, 3], [1, 2], [4]]
+    probs = np.array([[0, 0, 6, 9, 1], [0, 0, 8, 7, 1], [6, 8, 0, 0, 1], [9, 7, 0, 0, 1], [1] * 5])
+    assert link(probs / 10, np.array([0, 0, 1, 1, 2]), 0.3) == [[0, 3], [1, 2], [4]]
 
 
 def test_a_face_names_its_tracks_and_someone_absent_names_nobody():
@@ -73,16 +74,9 @@ def test_doubtful_tiny_and_doubled_boxes_are_not_tracked():
     assert worth_tracking(boxes, [0.9, 0.95, 0.9, 1, *[0.5] * 4], 100, SETTINGS) == [2, 1]
 
 
-def test_a_box_within_a_surer_one_or_over_two_people_is_not_tracked():
-    left, right, child = Box(0, 0, 40, 90), Box(50, 0, 90, 90), Box(10, 50, 30, 90)
-    boxes = [left, right, child, Box(50, 0, 90, 65), Box(0, 0, 90, 90)]
-    assert worth_tracking(boxes, [1, 1, 0.9, 0.9, 0.9], 100, SETTINGS) == [0, 2, 1]
-
-
-def test_a_dropped_double_leaves_its_face_to_the_box_that_stays():
-    boxes, face = [Box(0, 0, 40, 90), Box(50, 0, 90, 90), Box(50, 0, 90, 65)], look(face=0).face
-    (_, first), (_, second) = with_faces(boxes, [None, None, face], [0, 1])
-    assert (first, second is face) == (None, True)
+def test_someone_who_stands_in_front_of_another_is_tracked_too():
+    behind, in_front = Box(0, 0, 40, 90), Box(2, 25, 40, 90)
+    assert worth_tracking([behind, in_front], [1, 0.9], 100, SETTINGS) == [0, 1]
 
 
 @pytest.fixture(scope="module")

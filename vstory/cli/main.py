@@ -5,16 +5,11 @@ import gc
 
 import typer
 
-from vstory.cli.check import check
-from vstory.cli.doctor import doctor
-from vstory.cli.fetch import fetch
-from vstory.cli.init import init
-from vstory.cli.labels import labels
+from vstory.cli.data import check, fetch, labels
 from vstory.cli.pictures import cast, tell
+from vstory.cli.project import diff, doctor, init, train, use
 from vstory.cli.score import score
 from vstory.cli.study import study
-from vstory.cli.train import train
-from vstory.cli.use import use
 from vstory.core.errors import command_line
 
 app = typer.Typer(
@@ -24,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (tell, cast, init, check, use, doctor, train, score):
+for command in (tell, cast, init, check, use, doctor, train, diff, score):
     app.command()(command)
 app.add_typer(fetch, name="fetch")
 app.add_typer(labels, name="labels")

@@ -1,10 +1,11 @@
 """vstory cast, and vstory tell"""
 
 import json
+from contextlib import suppress
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from vstory.core.errors import InputError
 from vstory.core.limits import MAX_IMAGES, MAX_MEGAPIXELS
@@ -16,15 +17,18 @@ Portraits = Annotated[
     list[str] | None, Option("--portrait", metavar="NAME=FILE", help="Name someone. Repeat it.")
 ]
 Device = Annotated[str, Option(help="auto, cpu or cuda.")]
+Order = Annotated[str, Option(help="Of a folder's images: name, or time of capture.")]
 OnBadImage = Annotated[str, Option(help="fail, or skip.")]
 MaxImages = Annotated[int, Option(min=1, help="A longer sequence is refused.")]
 MaxMegapixels = Annotated[float, Option(min=0, help="A larger image is a bad one.")]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 _FACES = "Without faces, no face pack is needed and tracking is less exact."
-_ENDPOINT = "Send the pictures to this OpenAI-compatible server. Its key goes in $OPENAI_API_KEY."
+_ENDPOINT = "Send the pictures to this OpenAI-compatible server. Its key goes in $VSTORY_API_KEY."
+_FIELDS = 'More fields for each request to the server, such as {"reasoning_effort": "none"}.'
 
 
 def cast(
+    context: Context,
     images: Images,
     portraits: Portraits = None,
     faces: Annotated[bool, Option(help=_FACES)] = True,
@@ -33,33 +37,24 @@ def cast(
         Path | None, Option(metavar="FILE", help="Write an appearances.json, for you to correct.")
     ] = None,
     device: Device = "auto",
+    order: Order = "name",
     on_bad_image: OnBadImage = "fail",
     max_images: MaxImages = MAX_IMAGES,
     max_megapixels: MaxMegapixels = MAX_MEGAPIXELS,
     as_json: AsJson = False,
 ) -> None:
     """Find who is who in your own pictures. They never leave this machine."""
-    from vstory.inference import casting
+    from vstory.telling import telling
 
-    tracks = casting.cast(
-        images,
-        _by_name(portraits),
-        faces=faces,
-        sheet=sheet,
-        output=output,
-        device=device,
-        on_bad_image=on_bad_image,
-        max_images=max_images,
-        max_megapixels=max_megapixels,
-    )
+    tracks = telling.cast(**_keywords(context))
     rows = list(zip(tracks.images, tracks.people, strict=True))
     if as_json:
         fields = {"box", "character", "main"}
-        found = [
+        entries = [
             {"path": path, "people": [person.model_dump(include=fields) for person in people]}
             for path, people in rows
         ]
-        print(json.dumps({"images": found}, indent=2))
+        print(json.dumps({"images": entries}, indent=2))
         return
     for path, people in rows:
         names = [f"{p.character}{'' if p.main else ' (bystander)'}" for p in people]
@@ -67,10 +62,11 @@ def cast(
 
 
 def tell(
+    context: Context,
     images: Images,
     model: Annotated[
         str | None,
-        Option(metavar="BUNDLE|HUB_NAME", help="A trained bundle, or a vision-language model."),
+        Option(metavar="BUNDLE|HUB_NAME", help="A bundle, a vision-language model or its adapter."),
     ] = None,
     portraits: Portraits = None,
     appearances: Annotated[
@@ -88,39 +84,40 @@ def tell(
         Path | None, Option(metavar="FILE", help="Your own request for a passage.")
     ] = None,
     endpoint: Annotated[str | None, Option(metavar="URL", help=_ENDPOINT)] = None,
+    request_fields: Annotated[str | None, Option(metavar="JSON", help=_FIELDS)] = None,
     page: Annotated[
         Path | None, Option(metavar="FILE", help="Write the story with its pictures, as HTML.")
     ] = None,
     device: Device = "auto",
+    order: Order = "name",
     on_bad_image: OnBadImage = "fail",
     max_images: MaxImages = MAX_IMAGES,
     max_megapixels: MaxMegapixels = MAX_MEGAPIXELS,
     as_json: AsJson = False,
 ) -> None:
     """Tell a story about your own pictures. They leave this machine only with --endpoint."""
-    from vstory.inference import telling
+    from vstory.telling import telling
 
-    story = telling.tell(
-        images,
-        model,
-        _by_name(portraits),
-        appearances=appearances,
-        faces=faces,
-        cast_bias=cast_bias,
-        style=style,
-        words=words,
-        language=language,
-        seed=seed,
-        template=template,
-        endpoint=endpoint,
-        page=page,
-        device=device,
-        on_bad_image=on_bad_image,
-        max_images=max_images,
-        max_megapixels=max_megapixels,
-    )
+    keywords = _keywords(context)
+    if request_fields is not None:
+        keywords["request_fields"] = _json_object(request_fields)
+    story = telling.tell(**keywords)
     result = {"images": story.images, "passages": story.passages}
     print(json.dumps(result, indent=2) if as_json else story)
+
+
+def _keywords(context: Context) -> dict[str, Any]:
+    """A command's options, as the keywords of the Python function of its name."""
+    keywords = {name: value for name, value in context.params.items() if name != "as_json"}
+    return keywords | {"portraits": _by_name(keywords["portraits"])}
+
+
+def _json_object(text: str) -> dict[str, Any]:
+    with suppress(ValueError):
+        if isinstance(fields := json.loads(text), dict):
+            return fields
+    cure = """Write it as '{"reasoning_effort": "none"}'."""
+    raise InputError(f"--request-fields: {text} is no JSON object.", cure)
 
 
 def _by_name(portraits: list[str] | None) -> dict[str, str]:

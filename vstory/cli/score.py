@@ -54,8 +54,14 @@ def score(
         str | None, Option(help="A data set's references by sequence, or by source (album, scene).")
     ] = None,
     normalise: Annotated[
-        bool, Option("--normalise", "--normalize", help="Lower-case and tokenise both sides.")
-    ] = False,
+        bool | None,
+        Option(
+            "--normalise/--no-normalise",
+            "--normalize/--no-normalize",
+            help="Lower-case and tokenise both sides.",
+            show_default="if any text needs it",
+        ),
+    ] = None,
     names: Annotated[bool, Option("--names", help="VWP's references with real names.")] = False,
     subset: Annotated[bool, Option("--subset", help="Score only the ids that all have.")] = False,
     chains: Annotated[
@@ -100,29 +106,21 @@ def score(
 ) -> None:
     """Score anyone's stories, with a signature that says how."""
     from vstory.core.files import write_json_lines
-    from vstory.metrics import api
-    from vstory.metrics.controls import wrong_images_row
-    from vstory.metrics.options import require_choice
-    from vstory.metrics.significance import LEVEL
-    from vstory.metrics.significance import as_json as plain
-    from vstory.report.comparison import control_tests, explained, pair_cells, starred
-    from vstory.report.tables import FORMATS, Table
+    from vstory.scoring import api, significance, tables
+    from vstory.scoring.controls import control_tests, wrong_images_row
 
-    require_choice("format", table, tuple(FORMATS))
+    api.require_choice("format", table, tuple(tables.FORMATS))
     files, labels = api.name_systems(predictions), _assignments("rename", "OLD=NEW", rename)
     runs: dict[str, list[str]] = {}
     for system in files:
         runs.setdefault(re.sub(r"-\d+$", "", system) if seeds else system, []).append(system)
     if baseline is not None:
-        require_choice("baseline", baseline, tuple(runs))
+        api.require_choice("baseline", baseline, tuple(runs))
     elif holm and not all_pairs:
         raise InputError("--holm: there are no tests to correct.", "Add --baseline or --all-pairs.")
     pairs = [(run, baseline) for run in runs if baseline and run != baseline]
     if all_pairs:
         pairs += [pair for pair in combinations(runs, 2) if baseline not in pair]
-    if (holm or all_pairs) and len(pairs) / (resamples + 1) >= LEVEL:
-        fault = f"--resamples: {resamples} are too few for any of {len(pairs)} pairs to differ."
-        raise InputError(fault, f"Ask for {200 * len(pairs)}.")
     given = (*predictions, references, chains, train, tracks, *(imported or ()))
     inputs = [path for path in given if path and path.exists()]
     if per_story and per_story.exists() and any(map(per_story.samefile, inputs)):
@@ -157,77 +155,93 @@ def score(
     if not any(scores.systems.values()):
         raise InputError("none of the metrics is defined here.", "See the warnings above.")
     if per_story:
-        stories = ((system, scores.per_story(system)) for system in files)
-        lines = ({"system": s, "id": i, **v} for s, each in stories for i, v in each.items())
+        lines = (
+            {"system": system, "id": story, **values}
+            for system in files
+            for story, values in scores.per_story(system).items()
+        )
         write_json_lines(per_story, lines)
+
     others = {name: [name] for name in scores.statistics if name not in files}
     for run, systems in runs.items():
         if wrong := [name for name in map(wrong_images_row, systems) if others.pop(name, None)]:
             others[wrong_images_row(run)] = wrong
     needs_draws = intervals or seeds or pairs or controls
-    summary = scores.summary(runs | others, resamples if needs_draws else 1)
-    tests = (
-        summary.compare_pairs(pairs)
-        if holm or all_pairs
-        else {p: summary.compare(*p) for p in pairs}
-    )
-    against = control_tests(summary, runs if controls else ())
+    fixed = [run for run in runs if runs[run] == [run]]  # one file, with no seed's number
+    summary = scores.summary(runs | others, resamples if needs_draws else 1, fixed)
+    if holm or all_pairs:
+        tests = summary.compare_pairs(pairs)
+    else:
+        tests = {pair: summary.compare(*pair) for pair in pairs}
+    against_controls = control_tests(summary, runs if controls else ())
+    headings = summary.headings_of(runs)
+    notes = summary.scarcity_notes(runs, headings) if needs_draws else []
+
     if as_json:
+        for note in filter(None, [scores.leak, *notes]):
+            log.warning("warning: %s", note)
         values = {row: {m: e.value for m, e in es.items()} for row, es in summary.estimates.items()}
         result = {"signature": scores.signature, "systems": values}
         if intervals or seeds:
-            result["estimates"] = plain(summary.estimates)
+            result["estimates"] = significance.as_json(summary.estimates)
         for (run, other), gaps in tests.items():
-            against.setdefault(run, {})[other] = gaps
-        if baseline or against:
-            result["tests"] = plain(against)
+            against_controls.setdefault(run, {})[other] = gaps
+        if baseline or against_controls:
+            result["tests"] = significance.as_json(against_controls)
         print(json.dumps(result, indent=2, allow_nan=False))
         return
+
     for name in labels:
-        require_choice("rename", name, (*summary.estimates, *summary.headings))
-    headings = {
-        m: labels.get(m, h) for m, h in _chosen("columns", columns, summary.headings).items()
-    }
-    estimates = _chosen(
-        "rows", rows, {row: es for row, es in summary.estimates.items() if es or row in runs}
+        api.require_choice("rename", name, (*summary.estimates, *headings))
+    scored_rows = {row: es for row, es in summary.estimates.items() if es or row in runs}
+    shown = tables.Table(
+        headings={m: labels.get(m, h) for m, h in _chosen("columns", columns, headings).items()},
+        rows=_chosen("rows", rows, scored_rows),
+        signature=scores.signature,
+        notes=notes,
+        intervals=intervals,
+        metrics=scores.columns,
+        ranked=list(runs),
+        labels=labels,
+        caption=caption,
+        leak=scores.leak,
     )
-    shown = Table(headings, estimates, scores.signature, [], intervals, metrics=scores.columns)
-    shown = replace(shown, ranked=list(runs), labels=labels, caption=caption)
-    shown = explained(shown, summary, against, protocol)
-    shown = starred(shown, tests, baseline) if tests else shown
-    print(
-        FORMATS[table](
-            replace(shown, pairs=pair_cells(shown, tests) if all_pairs and tests else ())
-        ),
-        end="",
-    )
+    if tests:
+        shown = tables.starred(shown, tests, baseline)
+    shown = tables.explained(shown, summary, against_controls, protocol)
+    if tests and all_pairs:
+        shown = replace(shown, pairs=tables.pair_cells(shown, tests))
+    print(tables.FORMATS[table](shown), end="")
 
 
-def _chosen(option: str, names: str | None, found: Mapping[str, Any]) -> dict[str, Any]:
-    from vstory.metrics.options import require_choice
+def _chosen(option: str, names: str | None, available: Mapping[str, Any]) -> dict[str, Any]:
+    from vstory.scoring.api import require_choice
 
-    chosen = [name.strip() for name in names.split(",")] if names else list(found)
+    chosen = [name.strip() for name in names.split(",")] if names else list(available)
     for name in chosen:
-        require_choice(option, name, tuple(found))
-    return {name: found[name] for name in chosen}
+        require_choice(option, name, tuple(available))
+    return {name: available[name] for name in chosen}
 
 
 def _assignments(option: str, shape: str, given: list[str] | None) -> dict[str, str]:
-    for text in (text for text in given or () if "=" not in text):
-        raise InputError(f"--{option}: '{text}' has no =.", f"Write it as {shape}.")
-    pairs = (text.split("=", 1) for text in given or ())
-    return {key.strip(): " ".join(value.split()) for key, value in pairs}
+    assignments = {}
+    for text in given or ():
+        key, sign, value = text.partition("=")
+        if not sign:
+            raise InputError(f"--{option}: '{text}' has no =.", f"Write it as {shape}.")
+        assignments[key.strip()] = " ".join(value.split())
+    return assignments
 
 
 def _settings(given: list[str] | None) -> dict[str, dict[str, Any]]:
     """{metric: {key: value}}. A value is JSON, such as 4 or true, or else a text."""
-    found: dict[str, dict[str, Any]] = {}
+    settings: dict[str, dict[str, Any]] = {}
     for path, text in _assignments("set", "METRIC.KEY=VALUE", given).items():
         metric, _, key = path.rpartition(".")
         if not metric:
             raise InputError(f"--set: '{path}' names no metric.", "Write it as METRIC.KEY=VALUE.")
         try:
-            found.setdefault(metric, {})[key] = json.loads(text)
+            settings.setdefault(metric, {})[key] = json.loads(text)
         except ValueError:
-            found.setdefault(metric, {})[key] = text
-    return found
+            settings.setdefault(metric, {})[key] = text
+    return settings

@@ -1,4 +1,4 @@
-"""vstory study"""
+"""The `vstory study` commands."""
 
 import logging
 from pathlib import Path
@@ -9,8 +9,8 @@ from typer import Argument, Option, Typer
 from vstory.core.errors import InputError, counted
 
 if TYPE_CHECKING:
-    from vstory.study.key import Key
-    from vstory.study.ratings import Rater
+    from vstory.data.settings import CorpusSettings
+    from vstory.study.formats import Key, Rater
 
 log = logging.getLogger(__name__)
 
@@ -72,10 +72,10 @@ def new(
     ] = "",
 ) -> None:
     """Make a blind, shuffled rating page that needs no other file, and its key."""
-    from vstory.metrics.options import require_choice
+    from vstory.scoring.api import require_choice
+    from vstory.study.formats import QUESTIONS, Kind
     from vstory.study.making import Design, make_study
     from vstory.study.page import Wording
-    from vstory.study.questions import QUESTIONS, Kind
 
     require_choice("kind", kind, tuple(QUESTIONS))
     design = Design(
@@ -89,7 +89,7 @@ def new(
         attention_checks=attention_checks,
         wording=Wording(title, _text_of(instructions), _text_of(consent), completion_code),
     )
-    made = make_study(predictions, data or _project_data(), page, design)
+    made = make_study(predictions, _data_set(data), page, design)
     sampled = len({item.sequence for item in made.key.items.values()})
     print(
         f"{counted(len(made.key.items), 'item')}, from {counted(sampled, 'sequence')} "
@@ -116,16 +116,22 @@ def _text_of(path: Path | None) -> str:
     return text
 
 
-def _project_data() -> Path:
+def _data_set(data: Path | None) -> "CorpusSettings":
+    """Where the data set is, and how it is read: as the project does, if it is the project's."""
     from vstory.core.params import Params
     from vstory.core.paths import PARAMS
+    from vstory.data.settings import CorpusSettings
 
-    if not PARAMS.is_file():
+    if PARAMS.is_file():
+        corpus = Params.load(PARAMS).read("corpus", CorpusSettings)
+        if data is None or data.resolve() == Path(corpus.dir).resolve():
+            return corpus
+    if data is None:
         raise InputError(
             f"there is no {PARAMS} here to say where the pictures are.",
             "Give the data set's folder with --data DIR.",
         )
-    return Path(Params.load(PARAMS).read("corpus.dir", str))
+    return CorpusSettings(dir=str(data))
 
 
 @study.command()
@@ -135,11 +141,15 @@ def report(
     table: Annotated[str, Option("--format", help="text, markdown, csv or latex.")] = "text",
     as_json: Annotated[bool, Option("--json", help="Print JSON instead of tables.")] = False,
     exclude_failed: Annotated[
-        bool, Option("--exclude-failed", help="Leave out raters who failed an attention check.")
-    ] = False,
+        bool,
+        Option(
+            "--exclude-failed/--include-failed",
+            help="What to do with raters who failed or skipped an attention check.",
+        ),
+    ] = True,
 ) -> None:
     """Give win rates or error counts, with a test, and the raters' agreement."""
-    from vstory.metrics.options import require_choice
+    from vstory.scoring.api import require_choice
     from vstory.study.findings import find
     from vstory.study.printing import FORMATS, as_json_text
 
@@ -153,14 +163,13 @@ def report(
 @study.command()
 def export(key: KeyFile, ratings: RatingFiles) -> None:
     """Print a CSV with a row per answer, which names the systems."""
-    from vstory.study.export import answers_csv
+    from vstory.study.printing import answers_csv
 
     print(answers_csv(*_read_study(key, ratings)), end="")
 
 
 def _read_study(key: Path, ratings: list[Path]) -> tuple["Key", list["Rater"]]:
-    from vstory.study.key import read_key
-    from vstory.study.ratings import read_raters
+    from vstory.study.formats import read_key, read_raters
 
     opened = read_key(key)
     # `*.json` takes in the key too.

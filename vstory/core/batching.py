@@ -17,6 +17,7 @@ def batched(items: Iterable[T], size: int) -> Iterator[list[T]]:
 
 
 def cut(items: list[T], lengths: Iterable[int]) -> list[list[T]]:
+    """Cut a list into consecutive parts of these lengths."""
     stream = iter(items)
     return [list(islice(stream, length)) for length in lengths]
 

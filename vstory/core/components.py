@@ -28,8 +28,8 @@ def import_name(name: str, setting: str) -> Any:
     try:
         return getattr(importlib.import_module(module), attribute)
     except SyntaxError as error:
-        place = f"{error.filename}, line {error.lineno}"
-        raise InputError(f"{place}: {error.msg}.", "Mend that line.") from None
+        problem = f"{error.filename}, line {error.lineno}: {error.msg}."
+        raise InputError(problem, "Mend that line.") from None
     except (ImportError, AttributeError, ValueError, TypeError) as error:
         raise InputError(
             f"{setting}: {name} can't be imported ({error}).",
@@ -39,17 +39,17 @@ def import_name(name: str, setting: str) -> Any:
 
 def load_class(name: str, base: type[T], setting: str) -> type[T]:
     """Import `module:Class`, a subclass of `base`. `setting` says where the user named it."""
-    found = import_name(name, setting)
-    if not (isinstance(found, type) and issubclass(found, base)):
+    component = import_name(name, setting)
+    if not (isinstance(component, type) and issubclass(component, base)):
         raise InputError(
             f"{setting}: {name} is no {base.__name__}.", f"Derive it from {base.__name__}."
         )
-    return found
+    return component
 
 
 def settings_class(component: type) -> type[Settings]:
     """Join the `Settings` of a component and of its base classes, so that each keeps its keys."""
-    declared = (vars(each).get("Settings") for each in component.__mro__)
+    declared = (vars(base).get("Settings") for base in component.__mro__)
     kinds: list[Any] = [kind for kind in declared if isinstance(kind, type)]
     if not all(issubclass(kind, Settings) for kind in kinds):
         problem = f"{component.__name__}.Settings: has no base class that vstory can read."

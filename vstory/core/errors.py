@@ -94,9 +94,9 @@ def command_line() -> Iterator[None]:
     except OSError as error:
         if error.errno is None or isinstance(error, BrokenPipeError):
             raise
-        place = f"{error.filename}: " if error.filename else ""
+        file = f"{error.filename}: " if error.filename else ""
         sys.exit(
-            f"error: {place}{error.strerror}.\n"
+            f"error: {file}{error.strerror}.\n"
             "Check the path, its permissions and the free space, then run again."
         )
     except RuntimeError as error:

@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from filelock import FileLock, Timeout
+from platformdirs import user_cache_path
 
 from vstory.core.errors import InputError
 
@@ -97,10 +98,10 @@ def require_space(target: Path, size: int) -> None:
         )
 
 
-def require_version(path: Path | str, found: object, supported: int) -> None:
-    if found != supported:
+def require_version(path: Path | str, version: object, supported: int) -> None:
+    if version != supported:
         raise InputError(
-            f"{path}: has format version {found}, but this vstory reads version {supported}.",
+            f"{path}: has format version {version}, but this vstory reads version {supported}.",
             "Upgrade vstory, or make the file again with `dvc repro --force`.",
         )
 
@@ -112,3 +113,7 @@ def hash_file(path: Path) -> str:
 
 def hash_text(text: str) -> str:
     return hashlib.sha256(text.encode("utf-8", "surrogatepass")).hexdigest()
+
+
+def cache_folder() -> Path:
+    return Path(os.environ.get("VSTORY_CACHE") or user_cache_path("vstory"))

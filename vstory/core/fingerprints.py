@@ -15,10 +15,9 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from vstory.core.cache import cache_folder
 from vstory.core.components import find_modules_here
 from vstory.core.errors import InputError
-from vstory.core.files import hash_file, hash_text, locked, write_text
+from vstory.core.files import cache_folder, hash_file, hash_text, locked, write_text
 
 _SMALL_FILE = 1 << 20
 
@@ -31,18 +30,18 @@ def module_fingerprints(*modules: str) -> dict[str, str]:
     """A hash for each of these modules, and for each that they import, however indirectly."""
     find_modules_here()
     named = {"vstory", *(module.partition(".")[0] for module in modules)}
-    found: dict[str, str] = {}
+    hashes: dict[str, str] = {}
     pending = list(modules)
     while pending:
         name = pending.pop()
-        if name and name not in found and (file := _source_file(name, named)):
-            found[name], imported = _read_module(name, file, file.read_bytes())
+        if name and name not in hashes and (file := _source_file(name, named)):
+            hashes[name], imported = _read_module(name, file, file.read_bytes())
             pending += [name.rpartition(".")[0], *imported]
-    return dict(sorted(found.items()))
+    return dict(sorted(hashes.items()))
 
 
 def _source_file(module: str, named: set[str]) -> Path | None:
-    """None for an installed package's module, unless that package is among the `named`."""
+    """A module's file. None if it is an installed package's, and that is not among the `named`."""
     top, *parts = module.split(".")
     spec = None if top in sys.stdlib_module_names or top == "__main__" else find_spec(top)
     if spec is None:
@@ -70,7 +69,7 @@ def _parse(file: Path, source: bytes) -> tuple[ast.Module, list[ast.AST], str]:
 def _outline(value: object, nodes: list[ast.AST]) -> str:
     """Like `ast.dump`, but the same under every version of Python. It adds to `nodes`."""
     if isinstance(value, list):
-        return ",".join(_outline(each, nodes) for each in value if not _is_filler(each))
+        return ",".join(_outline(item, nodes) for item in value if not _is_filler(item))
     if not isinstance(value, ast.AST):
         return ascii(value)
     nodes.append(value)
@@ -79,7 +78,7 @@ def _outline(value: object, nodes: list[ast.AST]) -> str:
 
 
 def _is_filler(line: object) -> bool:
-    """A docstring, or what stands in the place of one."""
+    """Whether a statement is a docstring, or stands in for one."""
     is_text = isinstance(line, ast.Expr) and isinstance(line.value, ast.Constant)
     return is_text or isinstance(line, ast.Pass)
 
@@ -145,15 +144,15 @@ def hash_path(path: Path) -> str:
     known: dict[str, list[Any]] = {}
     with suppress(OSError, ValueError):
         known = json.loads(memory.read_bytes())
-    found = {}
+    states = {}
     for name in files_in(path):
         stat = (path / name).stat()
         state, last = [stat.st_size, stat.st_mtime_ns, stat.st_ino], known.get(name, [])
-        found[name] = last if last[:-1] == state else [*state, hash_file(path / name)]
-    if found != known:
+        states[name] = last if last[:-1] == state else [*state, hash_file(path / name)]
+    if states != known:
         with suppress(OSError), locked(memory):  # a read-only home costs only time
-            write_text(memory, json.dumps(found))
-    return hash_text(json.dumps([(name, found[name][-1]) for name in sorted(found)]))
+            write_text(memory, json.dumps(states))
+    return hash_text(json.dumps([(name, states[name][-1]) for name in sorted(states)]))
 
 
 def files_in(path: Path) -> Iterator[str]:

@@ -7,16 +7,17 @@ from typing import Any, TypeVar, get_args
 from pydantic import TypeAdapter, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
+from vstory.core import paths
 from vstory.core.errors import InputError, SettingError, suggest
 from vstory.core.reading import read_text
 
 T = TypeVar("T")
 
 
-def parse_yaml(path: Path, yaml: YAML) -> dict[str, Any]:
-    """As YAML 1.2: `dvc exp run -S` writes 1e-05, which YAML 1.1 reads as text."""
+def parse_yaml(path: Path, yaml: YAML | None = None) -> dict[str, Any]:
+    """Read a mapping as YAML 1.2: `dvc exp run -S` writes 1e-05, which YAML 1.1 reads as text."""
     try:
-        document = yaml.load(read_text(path))
+        document = (yaml or YAML(typ="safe", pure=True)).load(read_text(path))
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         raise InputError(
@@ -30,30 +31,20 @@ def parse_yaml(path: Path, yaml: YAML) -> dict[str, Any]:
 
 
 class Params:
+    """The settings of a project. A section that is left out, or left empty, has its defaults."""
+
     def __init__(self, document: dict[str, Any]) -> None:
-        self._document: dict[str, Any]
-        self._document = {"features": {}, "compute": {}, "lora": {}} | document  # all optional
-        if "swin" in document:  # the released name of `encoder`
-            if document.get("encoder"):
-                raise SettingError("swin", "is another name for encoder.", "Keep one of the two.")
-            self._document["encoder"] = self._document.pop("swin")
+        self.document = {name: value for name, value in document.items() if value is not None}
 
     @classmethod
     def load(cls, path: Path) -> "Params":
-        return cls(parse_yaml(path, YAML(typ="safe", pure=True)))
-
-    def sections(self) -> list[str]:
-        return [str(name) for name in self._document]
+        return cls(parse_yaml(path))
 
     def read(self, key: str, kind: type[T]) -> T:
         """The value at a dotted key, validated as `kind`."""
-        value: Any = self._document
+        value: Any = merged({"corpus": {"dir": paths.SAMPLE.as_posix()}}, self.document)
         for part in key.split("."):
-            if not isinstance(value, dict) or part not in value:
-                raise InputError(
-                    f"params.yaml: has no {key}.", "Add it, or restore it with `vstory use PRESET`."
-                )
-            value = value[part]
+            value = value.get(part, {}) if isinstance(value, dict) else value
         return validated(value, kind, key)
 
 
@@ -66,6 +57,7 @@ def validated(value: Any, kind: type[T], key: str) -> T:
 
 
 def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """`base` with `changes` laid over it, at every depth."""
     return base | {
         key: merged(base[key], value)
         if isinstance(value, dict) and isinstance(base.get(key), dict)
@@ -76,18 +68,18 @@ def merged(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
 
 def _explain(error: ValidationError, key: str, kind: Any) -> InputError:
     # A misspelt key is also a missing one; the misspelling is the news.
-    first = min(error.errors(), key=lambda each: each["type"] != "extra_forbidden")
+    first = min(error.errors(), key=lambda fault: fault["type"] != "extra_forbidden")
     path = [str(part) for part in first["loc"]]
-    place = ".".join([key, *path])
+    setting = ".".join([key, *path])
     if first["type"] == "extra_forbidden":
-        return SettingError(place, "unknown key.", suggest(path[-1], _keys(kind, path[:-1])))
+        return SettingError(setting, "unknown key.", suggest(path[-1], _keys(kind, path[:-1])))
     if first["type"] == "missing":
-        return SettingError(place, "is missing.", "Add it; docs/settings.md lists every key.")
+        return SettingError(setting, "is missing.", "Add it; docs/settings.md lists every key.")
     cure = "Correct it; docs/settings.md lists every key."
     if first["type"] == "value_error":
-        return SettingError(place, f"{first['ctx']['error']}.", cure)
+        return SettingError(setting, f"{first['ctx']['error']}.", cure)
     demand = first["msg"].replace("Input should", "it should")
-    return SettingError(place, f"is {json.dumps(first['input'])}, but {demand}.", cure)
+    return SettingError(setting, f"is {json.dumps(first['input'])}, but {demand}.", cure)
 
 
 def _keys(kind: Any, path: list[str]) -> list[str]:

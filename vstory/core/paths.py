@@ -5,6 +5,8 @@ from pathlib import Path
 PARAMS = Path("params.yaml")
 GRAPH = Path("graph.yaml")
 FINGERPRINTS = Path("data/fingerprints")
+COMMITS = FINGERPRINTS / "models.json"  # the commit of each model on the hub
+SAMPLE = Path("data/sample")
 CORPUS = Path("data/corpus")
 BOXES = Path("data/detect.h5")
 GIVEN = Path("data/given.jsonl")

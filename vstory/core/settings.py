@@ -1,6 +1,6 @@
-"""The base of every settings class, and the settings that all models share."""
+"""The base of every settings class, and the settings that are no one model's."""
 
-from typing import Literal
+from typing import Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field
 
@@ -24,3 +24,12 @@ class ComputeSettings(Settings):
     micro_batch: int | None = Field(default=None, ge=1)  # stories in one pass, at most
     loader_workers: int | None = Field(default=None, ge=0)
     checkpoint_seconds: float = Field(default=300, ge=0)
+    trackers: list[Literal["tensorboard", "wandb"]] = []  # these get the training curves too
+
+
+class ScoreSettings(Settings):
+    protocol: Literal["vist", "coco"] = "vist"
+    group: Literal["sequence", "source"] = "sequence"
+    resamples: int = Field(default=2000, ge=100)
+    metrics: list[str] = Field(default_factory=list)  # besides the built-in ones
+    settings: dict[str, dict[str, Any]] = Field(default_factory=dict)  # by a metric's name

@@ -58,6 +58,7 @@ class _Shot:
 
 @contextmanager
 def _frames(path: Path) -> Iterator[Iterator[Any]]:
+    """Open a video, to iterate over pairs of a frame and its stream."""
     if not path.stat().st_size:
         raise InputError(f"{path}: is no video, or is cut off (it is empty).", _CURE)
     try:
@@ -75,8 +76,7 @@ def _frames(path: Path) -> Iterator[Iterator[Any]]:
             yield ((frame, stream) for frame in container.decode(stream))
     except av.FFmpegError as error:
         raise InputError(
-            f"{path}: is no video, or is cut off or damaged ({error.strerror}).",
-            _CURE,
+            f"{path}: is no video, or is cut off or damaged ({error.strerror}).", _CURE
         ) from None
 
 
@@ -156,12 +156,13 @@ def _split_at_cuts(frames: Iterator[_Frame]) -> Iterator[_Shot]:
 
 
 def _with_stills_repeated(frames: Iterator[_Frame]) -> Iterator[_Frame]:
-    """The detector needs a calm window around a cut: at a slide, and at the video's two ends."""
+    """Repeat slides and the two end frames: the detector needs a calm window around a cut."""
     frame = None
     for count, frame in enumerate(frames):
         is_still = not count or frame.end - frame.start >= _SHORTEST_SHOT
         yield from [frame] * (_WINDOW + 1 if is_still else 1)
-    yield from [frame] * _WINDOW if frame else []
+    if frame:
+        yield from [frame] * _WINDOW
 
 
 def _continues(before: _Shot, after: _Shot) -> bool:
@@ -178,7 +179,7 @@ def _continues(before: _Shot, after: _Shot) -> bool:
 
 
 def _duration(stream: Any) -> float:
-    """What the file says of its picture, or 0. The file's own length may be its sound's."""
+    """The seconds of picture that the file announces, or 0. Its sound may be longer."""
     if stream.duration and stream.time_base:
         return float(stream.duration * stream.time_base)
     tag = re.fullmatch(r"(\d+):(\d+):(\d+\.?\d*)", stream.metadata.get("DURATION", ""))
@@ -186,10 +187,14 @@ def _duration(stream: Any) -> float:
 
 
 def read_frames(path: Path, numbers: set[int]) -> Iterator[PIL.Image.Image]:
-    """As a player shows them: upright, and with square pixels."""
+    """The frames of these numbers as a player shows them: upright, and with square pixels."""
     with _frames(path) as frames:
         for number, (frame, stream) in zip(range(max(numbers) + 1), frames, strict=False):
             if number in numbers:
                 width = round(frame.width * (stream.sample_aspect_ratio or 1))
                 image = frame.to_image().resize((width, frame.height))
+                if matrix := frame.side_data.get("DISPLAYMATRIX"):
+                    turn = np.frombuffer(bytes(matrix), np.int32).reshape(3, 3)[:2, :2]
+                    if np.linalg.det(turn) < 0:  # a mirror; `rotation` gives the rest
+                        image = image.transpose(PIL.Image.Transpose.FLIP_TOP_BOTTOM)
                 yield image.rotate(frame.rotation, expand=True)

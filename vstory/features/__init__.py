@@ -1,1 +1,1 @@
-"""The table of feature stores, and the code that fills them."""
+"""Feature stores: their format, the table of them, and the code that fills each."""

@@ -7,15 +7,16 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from vstory.core import paths
+from vstory.core.components import is_component
+from vstory.core.devices import Hardware, choose_hardware
+from vstory.core.hub import pinned
 from vstory.core.params import Params
 from vstory.core.settings import ComputeSettings, RuntimeSettings
-from vstory.corpus.records import Image, Sequence, read_records
-from vstory.corpus.stored import IMAGES, SEQUENCES
-from vstory.corpus.tracks import read_tracks
+from vstory.data.appearances import read_tracks
+from vstory.data.records import IMAGES, SEQUENCES, Image, Sequence, read_records
+from vstory.features.extraction import DIRECT, Extractor
+from vstory.features.store import Store
 from vstory.features.table import store_path, store_table
-from vstory.runtime.extraction import DIRECT, Extractor
-from vstory.runtime.hardware import Hardware, choose_hardware
-from vstory.store.reader import Store
 
 T = TypeVar("T")
 
@@ -43,12 +44,19 @@ class FeatureCache:
 
     @cached_property
     def tracked(self) -> list[Sequence]:
-        """The sequences, with the tracker's word on who is who."""
+        """The sequences, with the tracks as their appearances."""
         return list(read_tracks(self.source("tracks"), self.sequences).values())
 
     @cached_property
     def hardware(self) -> Hardware:
         return choose_hardware(self.params.read("runtime", RuntimeSettings))
+
+    def pinned_settings(self, section: str, kind: type[T]) -> T:
+        """Read a section, with its `model` as `NAME@COMMIT`: that is what a store records."""
+        settings: Any = self.params.read(section, kind)
+        if is_component(settings.model):
+            return settings
+        return settings.model_copy(update={"model": pinned(f"{section}.model", settings.model)})
 
     def model(self, load: Callable[..., T], *arguments: Any) -> T:
         """`load(*arguments)`, once for all the stores that use it."""
@@ -56,13 +64,15 @@ class FeatureCache:
             self._models[key] = load(*arguments)
         return self._models[key]
 
-    def extractor(self, device: object, precision: str = "fp32") -> Extractor:
+    def extractor(self, device: object = None, precision: str | None = None) -> Extractor:
+        """The extractor for a model on this device and in this precision, by default torch's."""
         engine = self.params.read("compute", ComputeSettings).engine
+        device, precision = device or self.hardware.device, precision or self.hardware.precision
         return Extractor(paths.SCRATCH, engine, str(device), precision, self._files)
 
     def fill(self, name: str) -> None:
         module, _, function = self.table[name].fill.partition(":")
-        getattr(import_module(f"{__package__}.{module}"), function)(self, self.path(name))
+        getattr(import_module(module), function)(self, self.path(name))
 
     def path(self, name: str) -> Path:
         return store_path(self.table, name)
@@ -81,10 +91,10 @@ class ScratchFeatures(FeatureCache):
     def __init__(self, params: Params, images: list[Image], sequence: Sequence, folder: Path):
         super().__init__(params)
         self.root, self.images, self.sequences, self._folder = Path(), images, [sequence], folder
-        if sequence.appearances is not None:  # the user's own word
+        if sequence.appearances is not None:  # the user has said who is who
             self.tracked = [sequence]
 
-    def extractor(self, device: object, precision: str = "fp32") -> Extractor:
+    def extractor(self, device: object = None, precision: str | None = None) -> Extractor:
         return DIRECT
 
     def path(self, name: str) -> Path:

@@ -5,71 +5,67 @@ from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
-from pydantic import BaseModel
 
-from vstory.core.boxes import Box
-from vstory.corpus.cast import SLOTS, casts_by_images
-from vstory.corpus.records import Image, Sequence
-from vstory.corpus.tracks import labels_first
+from vstory.core.boxes import Box, match_boxes
+from vstory.data.appearances import SLOTS, casts_by_images, labels_first
+from vstory.data.records import Image, Sequence
 from vstory.features.cache import FeatureCache
-from vstory.features.labels import require_oracle_labels
-from vstory.features.persons import read_persons
-from vstory.store.keys import sequence_keys
-from vstory.store.layout import Provenance
-from vstory.store.reader import Store
-from vstory.store.writer import write_store
-from vstory.vision.assignment import match_boxes
+from vstory.features.provenance import Provenance
+from vstory.features.store import Columns, sequence_keys, write_store
+from vstory.features.table import require_oracle_labels
 from vstory.vision.settings import FaceSettings, TrackSettings
 
 log = logging.getLogger(__name__)
 
-_SAME_BOX = 0.5
+_SAME_BOX = 0.5  # IoU
 
 
 def store_oracle(target: Path, images: list[Image], sequences: list[Sequence]) -> None:
-    """A row per labelled character."""
+    """Store a row per labelled character."""
     require_oracle_labels("oracle", sequences)
     if unlabelled := sum(sequence.appearances is None for sequence in sequences):
-        log.warning(
-            "%d of %d sequences have no labels. The oracle sees nobody in them.",
-            *(unlabelled, len(sequences)),
-        )
-    slots = {key: list(shown) for key, _, shown in _places(images, sequences)}
+        message = "%d of %d sequences have no labels. The oracle sees nobody in them."
+        log.warning(message, unlabelled, len(sequences))
+    slots = {key: list(shown) for key, _, shown in _positions(images, sequences)}
     _write(target, _provenance("oracle", "labels"), slots)
 
 
-def store_cast(
-    target: Path,
-    images: list[Image],
-    sequences: list[Sequence],
-    boxes: Store,
-    **settings: BaseModel,
-) -> None:
-    """A row per detected person whose track is a main character's."""
+def fill_oracle(cache: FeatureCache, target: Path) -> None:
+    store_oracle(target, cache.images, cache.sequences)
+
+
+def fill_cast(cache: FeatureCache, target: Path) -> None:
+    """Store a row per detected person whose track, or label, is a main character's."""
+    sequences, boxes = cache.tracked, cache.store("detect")
+    if target.stem == "cast_oracle":
+        require_oracle_labels(target.stem, cache.sequences)
+        sequences = labels_first(cache.sequences, sequences)
     slots, detections, missed = {}, [], 0
-    for key, image, shown in _places(images, sequences):
-        _, persons = read_persons(boxes, [image])
+    for key, image, shown in _positions(cache.images, sequences):
+        _, persons = boxes.persons([image.hash])
         tracked = [(slot, box) for slot, box in shown.items() if box]
         detected = [Box(*box) for box in persons["box"].tolist()]
         # By overlap, since a user may have corrected the tracks.
         matches = match_boxes([box for _, box in tracked], detected, _SAME_BOX)
-        slots[key] = [tracked[place][0] for place in matches]
+        slots[key] = [tracked[index][0] for index in matches]
         detections += persons["detection"][list(matches.values())].tolist()
         missed += len(shown) - len(matches)
     if missed:
         log.warning("%d labelled people match no detected box, so they get no slot there.", missed)
-    provenance = _provenance("cast", "tracks").with_settings(boxes.provenance, **settings)
+    track = cache.pinned_settings("track", TrackSettings)
+    faces = {"faces": cache.params.read("faces", FaceSettings)} if track.faces else {}
+    provenance = _provenance("cast", "tracks").with_settings(boxes.provenance, track=track, **faces)
     _write(target, provenance, slots, {"detection": np.array(detections, np.int32)})
 
 
-def _places(
+def _positions(
     images: list[Image], sequences: list[Sequence]
 ) -> Iterator[tuple[str, Image, dict[int, Box | None]]]:
+    """Yield each position of each sequence: its key, its image, and the box of each slot."""
     by_hash = {image.hash: image for image in images}
     for hashes, cast in casts_by_images(images, sequences).items():
-        yield from zip(
-            sequence_keys(hashes), (by_hash[key] for key in hashes), cast.boxes, strict=True
-        )
+        for key, image, shown in zip(sequence_keys(hashes), hashes, cast.boxes, strict=True):
+            yield key, by_hash[image], shown
 
 
 def _provenance(kind: str, origin: str) -> Provenance:
@@ -86,27 +82,8 @@ def _write(
     target: Path,
     provenance: Provenance,
     slots: dict[str, list[int]],
-    columns: dict[str, np.ndarray] | None = None,
+    columns: Columns | None = None,
 ) -> None:
     values = np.eye(SLOTS)[[slot for rows in slots.values() for slot in rows]]
     counts = {key: len(rows) for key, rows in slots.items()}
     write_store(target, provenance, counts, SLOTS, [values], columns)
-
-
-def fill_oracle(cache: FeatureCache, target: Path) -> None:
-    store_oracle(target, cache.images, cache.sequences)
-
-
-def fill_cast(cache: FeatureCache, target: Path) -> None:
-    _fill_slots(cache, target, cache.tracked)
-
-
-def fill_cast_oracle(cache: FeatureCache, target: Path) -> None:
-    require_oracle_labels("cast_oracle", cache.sequences)
-    _fill_slots(cache, target, labels_first(cache.sequences, cache.tracked))
-
-
-def _fill_slots(cache: FeatureCache, target: Path, sequences: list[Sequence]) -> None:
-    track = cache.params.read("track", TrackSettings)
-    faces = {"faces": cache.params.read("faces", FaceSettings)} if track.faces else {}
-    store_cast(target, cache.images, sequences, cache.store("detect"), track=track, **faces)

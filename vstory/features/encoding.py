@@ -1,61 +1,86 @@
-"""An encoder over a corpus's images, or over their detected boxes, into a feature store."""
+"""An encoder over a corpus's images, or over boxes in them, into a feature store."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from vstory.core.batching import batched
-from vstory.core.boxes import Box
-from vstory.core.errors import SettingError
-from vstory.corpus.image_files import distinct, load_image
-from vstory.corpus.records import Image
+from vstory.core.boxes import REGIONS, Box, regions_of
+from vstory.data.image_files import distinct, load_image
+from vstory.data.records import Image
 from vstory.features.cache import FeatureCache
-from vstory.features.persons import origin_of, read_persons
-from vstory.runtime.extraction import DIRECT, Extractor
-from vstory.runtime.jobs import Item, Job, Result, Shard, hash_inputs
-from vstory.store.layout import VALUES, Provenance
-from vstory.store.reader import Store
-from vstory.store.writer import write_store
-from vstory.vision.encoders import Encoder, GridEncoder, load_encoder
-from vstory.vision.regions import REGIONS, regions_of
+from vstory.features.extraction import DIRECT, Extractor, Item, Job, Result, Shard, hash_inputs
+from vstory.features.provenance import Provenance
+from vstory.features.store import VALUES, Columns, Store
+from vstory.vision.encoders import Encoder, load_encoder
 from vstory.vision.settings import CnnSettings, EncoderSettings
 
 
-class _Settings(Protocol):
-    """A section of params.yaml, such as `encoder`, `cnn` or `vlm`."""
-
-    @property
-    def model(self) -> str: ...
-    @property
-    def batch_size(self) -> int: ...
-
-
-class _Cuts(NamedTuple):
+class Crops(NamedTuple):
     """A store's rows before they are encoded. The column `box` says what to cut out."""
 
-    source: Store
-    rows: Mapping[str, int]  # by image
-    columns: Mapping[str, np.ndarray]
+    counts: dict[str, int]  # by image hash
+    columns: Columns
     labels: Sequence[str] = ()
 
 
-class _Encoding(Job):
-    """An item's content is its image, and either the boxes to cut from it or None."""
+def object_crops(boxes: Store, images: list[Image]) -> Crops:
+    """A crop per detected box."""
+    counts = {image.hash: boxes.count(image.hash) for image in images}
+    columns = {
+        column: np.concatenate([boxes.read(key, column) for key in counts])
+        for column in sorted(boxes.columns)
+    }
+    return Crops(counts, columns, boxes.labels)
 
-    def __init__(self, root: Path, encoder: Encoder, settings: _Settings) -> None:
-        self._root, self.model, self.batch_size = root.absolute(), encoder, settings.batch_size
+
+def body_crops(boxes: Store, images: list[Image]) -> Crops:
+    """A crop per person."""
+    return Crops(*boxes.persons([image.hash for image in images]))
+
+
+def region_crops(faces: Store, images: list[Image]) -> Crops:
+    """A crop per person and region that the person has."""
+    counts = dict.fromkeys((image.hash for image in images), 0)
+    boxes, detections, regions = [], [], []
+    for image in images:
+        persons = (faces.read(image.hash, name).tolist() for name in ("detection", "box", "face"))
+        for detection, person, face_edges in zip(*persons, strict=True):
+            face = None if np.isnan(face_edges[0]) else Box(*face_edges)
+            for name, box in regions_of(Box(*person), face, image.width, image.height).items():
+                counts[image.hash] += 1
+                boxes.append(box)
+                detections.append(detection)
+                regions.append(REGIONS.index(name))
+    columns: Columns = {
+        "box": np.array(boxes, np.float32).reshape(-1, 4),
+        "detection": np.array(detections, np.int32),
+        "region": np.array(regions, np.int16),
+    }
+    return Crops(counts, columns, REGIONS)
+
+
+class _Picture(NamedTuple):
+    image: Image
+    boxes: np.ndarray | None = None  # [distinct boxes, 4]; None for the whole image
+    box_of_row: np.ndarray | None = None  # [rows]: boxes that cut the same pixels are encoded once
+
+
+class _Encoding(Job):
+    def __init__(self, root: Path, encoder: Encoder, batch_size: int) -> None:
+        self._root, self.model, self.batch_size = root.absolute(), encoder, batch_size
         self.empty = {VALUES: np.empty((0, encoder.width), np.float16)}
 
     def load(self, item: Item) -> list[np.ndarray]:
-        if not item.size:
-            return []
-        image, edges = item.content
-        if edges is None:
+        image, boxes, _ = item.content
+        if boxes is None:
             return [self.model.resize(load_image(self._root, image, self.model.size))]
-        boxes = _distinct(edges)[0]
+        if not len(boxes):
+            return []
+        # Decode only as many pixels as the smallest box needs.
         zoom = min(image.width, image.height) / (boxes[:, 2:] - boxes[:, :2]).min()
         whole = load_image(self._root, image, self.model.size * zoom)
         boxes = boxes * (whole.width / image.width)
@@ -63,12 +88,12 @@ class _Encoding(Job):
 
     def compute(self, items: Shard, loaded: Iterator[list[np.ndarray]]) -> Iterator[Result]:
         batches = batched(chain.from_iterable(loaded), self.batch_size)
-        pending = list(map(self.model.on_device, batches))
-        encoded = [self.empty[VALUES], *(each.cpu().numpy() for each in pending)]
+        on_device = [self.model.on_device(batch) for batch in batches]
+        encoded = np.concatenate([self.empty[VALUES], *(rows.cpu().numpy() for rows in on_device)])
         ends = np.cumsum([item.size * self.model.rows for item in items])
-        for item, values in zip(items, np.split(np.concatenate(encoded), ends[:-1]), strict=True):
-            edges = item.content[1]
-            yield Result({VALUES: values if edges is None else values[_distinct(edges)[1]]})
+        for item, values in zip(items, np.split(encoded, ends[:-1]), strict=True):
+            box_of_row = item.content.box_of_row
+            yield Result({VALUES: values if box_of_row is None else values[box_of_row]})
 
 
 def store_images(
@@ -76,11 +101,13 @@ def store_images(
     root: Path,
     images: list[Image],
     encoder: Encoder,
-    settings: _Settings,
+    settings: Any,
     extractor: Extractor = DIRECT,
 ) -> None:
-    items = [Item(image.hash, image.hash, 1, (image, None)) for image in distinct(images)]
-    provenance, job = _provenance(target, encoder, settings), _Encoding(root, encoder, settings)
+    """Encode whole images. `settings` is the encoder's section, with `model` and `batch_size`."""
+    items = [Item(image.hash, image.hash, 1, _Picture(image)) for image in distinct(images)]
+    provenance = _provenance(target, encoder, settings)
+    job = _Encoding(root, encoder, settings.batch_size)
     extractor.fill(target, provenance, job, items, rows=len(items) * encoder.rows)
 
 
@@ -88,152 +115,52 @@ def store_crops(
     target: Path,
     root: Path,
     images: list[Image],
-    boxes: Store,
+    source: Store,
     encoder: Encoder,
-    settings: _Settings,
+    settings: Any,
     extractor: Extractor = DIRECT,
+    choose: Callable[[Store, list[Image]], Crops] = object_crops,
 ) -> None:
-    """A row per detected box."""
-    counts = {image.hash: boxes.count(image.hash) for image in distinct(images)}
-    columns = {c: np.concatenate([boxes.read(k, c) for k in counts]) for c in sorted(boxes.columns)}
-    cuts = _Cuts(boxes, counts, columns, boxes.labels)
-    _store_boxes(target, root, images, cuts, encoder, settings, extractor)
-
-
-def store_bodies(
-    target: Path,
-    root: Path,
-    images: list[Image],
-    boxes: Store,
-    encoder: Encoder,
-    settings: _Settings,
-    extractor: Extractor = DIRECT,
-) -> None:
-    """A row per person."""
-    cuts = _Cuts(boxes, *read_persons(boxes, distinct(images)))
-    _store_boxes(target, root, images, cuts, encoder, settings, extractor)
-
-
-def store_regions(
-    target: Path,
-    root: Path,
-    images: list[Image],
-    faces: Store,
-    encoder: Encoder,
-    settings: _Settings,
-    extractor: Extractor = DIRECT,
-) -> None:
-    """A row per person and region that the person has. `box` is the region's."""
+    """Encode the crops that `choose` takes from the boxes in `source`."""
     images = distinct(images)
-    counts = dict.fromkeys((image.hash for image in images), 0)
-    detections: list[int] = []
-    regions: list[int] = []
-    boxes: list[Box] = []
-    for image in images:
-        persons = (faces.read(image.hash, c).tolist() for c in ("detection", "box", "face"))
-        for detection, person, edges in zip(*persons, strict=True):
-            face = None if np.isnan(edges[0]) else Box(*edges)
-            found = regions_of(Box(*person), face, image.width, image.height)
-            counts[image.hash] += len(found)
-            detections += [detection] * len(found)
-            regions += map(REGIONS.index, found)
-            boxes += found.values()
-    columns: dict[str, np.ndarray] = {
-        "box": np.array(boxes, np.float32).reshape(-1, 4),
-        "detection": np.array(detections, np.int32),
-        "region": np.array(regions, np.int16),
-    }
-    cuts = _Cuts(faces, counts, columns, REGIONS)
-    _store_boxes(target, root, images, cuts, encoder, settings, extractor)
-
-
-def store_face_embeddings(target: Path, images: list[Image], faces: Store) -> None:
-    """A row per person with a face. `box` is the face's."""
-    if "embedding" not in faces.columns:
-        raise SettingError(
-            "faces.backend",
-            f"given faces have no embedding for '{target.stem}'.",
-            "Set faces.backend: insightface, or drop the runs that read that store.",
-        )
-    kept = {i.hash: ~np.isnan(faces.read(i.hash, "face")[:, 0]) for i in distinct(images)}
-
-    def rows(column: str) -> Iterator[np.ndarray]:
-        return (faces.read(key, column)[has_face] for key, has_face in kept.items())
-
-    write_store(
-        target,
-        faces.provenance.model_copy(update={"kind": target.stem}),
-        {key: int(has_face.sum()) for key, has_face in kept.items()},
-        next(rows("embedding")).shape[1],
-        rows("embedding"),
-        {"box": np.concatenate([*rows("face")]), "detection": np.concatenate([*rows("detection")])},
-    )
-
-
-def _store_boxes(
-    target: Path,
-    root: Path,
-    images: list[Image],
-    cuts: _Cuts,
-    encoder: Encoder,
-    settings: _Settings,
-    extractor: Extractor,
-) -> None:
-    boxes, by_hash = cuts.columns["box"], {image.hash: image for image in images}
+    crops = choose(source, images)
+    boxes = crops.columns["box"]
     # Outwards, so that rounding never leaves a box with no width.
     edges = np.hstack([np.floor(boxes[:, :2]), np.ceil(boxes[:, 2:])])
-    by_image = np.split(edges, np.cumsum(list(cuts.rows.values()))[:-1])
-    items = [
-        Item(key, hash_inputs(key, own), len(_distinct(own)[0]), (by_hash[key], own))
-        for key, own in zip(cuts.rows, by_image, strict=True)
-    ]
-    provenance = _provenance(target, encoder, settings, cuts.source)
-    job = _Encoding(root, encoder, settings)
-    extractor.fill(target, provenance, job, items, cuts.columns, cuts.labels, len(edges))
-
-
-def _distinct(edges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Boxes that cut the same pixels are encoded once: those, and which of them each box is."""
-    boxes, places = np.unique(edges, axis=0, return_inverse=True)
-    return boxes, places.ravel()
+    ends = np.cumsum(list(crops.counts.values()))
+    items = []
+    for image, image_edges in zip(images, np.split(edges, ends[:-1]), strict=True):
+        unique, box_of_row = np.unique(image_edges, axis=0, return_inverse=True)
+        picture = _Picture(image, unique, box_of_row.ravel())
+        items.append(Item(image.hash, hash_inputs(image.hash, image_edges), len(unique), picture))
+    provenance = _provenance(target, encoder, settings, source.provenance)
+    job = _Encoding(root, encoder, settings.batch_size)
+    extractor.fill(target, provenance, job, items, crops.columns, crops.labels, len(edges))
 
 
 def _provenance(
-    target: Path, encoder: Encoder, settings: _Settings, source: Store | None = None
+    target: Path, encoder: Encoder, settings: Any, source: Provenance | None = None
 ) -> Provenance:
-    sections: dict[str, Any] = {"runtime": encoder.runtime, encoder.section: settings}
     return Provenance(
         kind=target.stem,
         model=settings.model,
         weights=encoder.weights,
         layer=encoder.layer,
-        preprocessing=encoder.preprocessing + (origin_of(source) if source else ""),
-    ).with_settings(source.provenance if source else None, **sections)
+        preprocessing=encoder.preprocessing + (source.as_origin if source else ""),
+    ).with_settings(source, runtime=encoder.runtime, **{encoder.section: settings})
 
 
-def _encoder(cache: FeatureCache, target: Path) -> tuple[Encoder, EncoderSettings, Extractor]:
-    (section,), hardware = cache.table[target.stem].sections, cache.hardware
-    settings = cache.params.read(section, EncoderSettings)
-    encoder = cache.model(load_encoder, settings, hardware, section)
-    return encoder, settings, cache.extractor(hardware.device, hardware.precision)
+_CROPS = {"obj": object_crops, "body": body_crops, "regions": region_crops}
 
 
-def fill_pooled(cache: FeatureCache, target: Path) -> None:
-    store_images(target, cache.root, cache.images, *_encoder(cache, target))
-
-
-def fill_crops(cache: FeatureCache, target: Path) -> None:
-    store = {"obj": store_crops, "body": store_bodies, "regions": store_regions}[target.stem]
-    boxes = cache.store(cache.table[target.stem].inputs[0])
-    store(target, cache.root, cache.images, boxes, *_encoder(cache, target))
-
-
-def fill_face_embeddings(cache: FeatureCache, target: Path) -> None:
-    store_face_embeddings(target, cache.images, cache.store("faces"))
-
-
-def fill_grid(cache: FeatureCache, target: Path) -> None:
-    settings, hardware = cache.params.read("cnn", CnnSettings), cache.hardware
-    extractor = cache.extractor(hardware.device, hardware.precision)
-    encoder = GridEncoder(settings, hardware)
-    store_images(target, cache.root, cache.images, encoder, settings, extractor)
+def fill(cache: FeatureCache, target: Path) -> None:
+    """Encode the crops in the store that this one is made from, or else whole images."""
+    kind, root, images = cache.table[target.stem], cache.root, cache.images
+    (section,) = kind.sections
+    settings = cache.pinned_settings(section, CnnSettings if section == "cnn" else EncoderSettings)
+    encoder = cache.model(load_encoder, settings, cache.hardware, section)
+    if kind.inputs:
+        boxes, choose = cache.store(*kind.inputs), _CROPS[target.stem]
+        store_crops(target, root, images, boxes, encoder, settings, cache.extractor(), choose)
+    else:
+        store_images(target, root, images, encoder, settings, cache.extractor())

@@ -5,17 +5,17 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from vstory.core.errors import InputError
-    from vstory.metrics.api import score
     from vstory.metrics.base import StoryMetric
-    from vstory.metrics.characters.matching import character_match
+    from vstory.metrics.characters import character_match
+    from vstory.scoring.api import score
 
 __all__ = ["InputError", "StoryMetric", "character_match", "score"]
 
 _HOMES = {
     "InputError": "vstory.core.errors",
     "StoryMetric": "vstory.metrics.base",
-    "character_match": "vstory.metrics.characters.matching",
-    "score": "vstory.metrics.api",
+    "character_match": "vstory.metrics.characters",
+    "score": "vstory.scoring.api",
 }
 
 

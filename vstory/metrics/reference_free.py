@@ -2,9 +2,9 @@
 
 from abc import abstractmethod
 from collections import Counter
-from collections.abc import Collection, Iterable
-from functools import cache, partial
-from itertools import combinations, pairwise, product
+from collections.abc import Collection
+from functools import cache
+from itertools import combinations, pairwise
 from math import comb
 from statistics import fmean
 from typing import Any
@@ -12,12 +12,10 @@ from typing import Any
 import numpy as np
 
 from vstory.core.batching import batched
-from vstory.metrics.base import BaseMetric, Evaluation
-from vstory.metrics.catalogue import Metric, Statistics
-from vstory.metrics.ngram.counts import ngrams_of
-from vstory.metrics.predictions import Entry
-from vstory.text.normalise import sentences
-from vstory.text.story_filter import without_punctuation
+from vstory.data.prepare import without_punctuation
+from vstory.metrics.base import BaseMetric, Entry, Evaluation, Metric, Statistics
+from vstory.metrics.ngram import ngrams_of
+from vstory.text.words import sentences
 
 Share = tuple[float, float]
 
@@ -48,7 +46,7 @@ def _nltk_tokenizers() -> tuple[Any, Any]:
 def non_redundancy(text: str) -> Share:
     """RoViST-NR: 1 - the mean overlap between sentences, and between a sentence's 4-word slices."""
     by_sentence, by_word = _nltk_tokenizers()
-    return _non_redundancy([by_word.tokenize(each)[:-1] for each in by_sentence.tokenize(text)])
+    return _non_redundancy([by_word.tokenize(part)[:-1] for part in by_sentence.tokenize(text)])
 
 
 def _non_redundancy(bodies: list[list[str]]) -> Share:
@@ -63,15 +61,20 @@ def _non_redundancy(bodies: list[list[str]]) -> Share:
     return max(0, 1 - (between / comb(len(bodies), 2) + fmean(within or [0])) / 2), 1
 
 
-def parts_of(text: str, passages: Collection[str] | None) -> list[str]:
+def _parts(text: str, passages: Collection[str] | None) -> list[str]:
     """A story's passages, or its sentences if it comes as one text, without case or stops."""
     parts = map(" ".join, sentences(text)) if passages is None else passages
-    return [" ".join(found) for found in map(words, parts) if found]
+    return [" ".join(tokens) for tokens in map(words, parts) if tokens]
 
 
-def training_parts(stories: Iterable[Entry]) -> frozenset[str]:
-    both = (parts_of(story.text, cut) for story in stories for cut in {story.passages, None})
-    return frozenset(part for parts in both for part in parts)
+def _training_parts(evaluation: Evaluation) -> set[str]:
+    """The training stories' passages, and their sentences."""
+    return {
+        part
+        for story in evaluation.options.training
+        for passages in {story.passages, None}
+        for part in _parts(story.text, passages)
+    }
 
 
 class _StyleMetric(BaseMetric):
@@ -94,14 +97,15 @@ class NonRedundancy(_StyleMetric):
     description = "RoViST-NR: how little a story's sentences repeat one another's words."
 
     def share(self, story: Entry, evaluation: Evaluation) -> Share:
-        if evaluation.alignment.filter.punctuation == "keep":
+        if evaluation.has_punctuation:
             return non_redundancy(story.text)
         _, by_word = _nltk_tokenizers()  # without stops, a passage stands for a sentence
-        return _non_redundancy([by_word.tokenize(each) for each in story.passages or () if each])
+        return _non_redundancy([by_word.tokenize(text) for text in story.passages or () if text])
 
 
 class Repetition(_StyleMetric):
-    name, heading, lower_is_better = "repetition", "repeats", True
+    name, heading = "repetition", "repeats"
+    lower_is_better = True
     description = "The share of word trigrams that their story has used before."
 
     def share(self, story: Entry, evaluation: Evaluation) -> Share:
@@ -110,23 +114,25 @@ class Repetition(_StyleMetric):
 
 
 class Length(_StyleMetric):
-    name, heading, description, scale = "length", "words", "Words per story.", 1
+    name = "length"
+    scale = 1
 
     def columns(self, protocol: str) -> dict[str, Metric]:
-        return {self.name: self.column(self.name, self.heading, self.description, has_best=False)}
+        return {self.name: self.column(self.name, "words", "Words per story.", has_best=False)}
 
     def share(self, story: Entry, evaluation: Evaluation) -> Share:
         return len(words(story.text)), 1
 
 
 class Copied(_StyleMetric):
-    name, heading, lower_is_better = "copied", "copied", True
+    name = "copied"
+    lower_is_better = True
     description = "The share of passages that are in the training stories word for word."
 
     def share(self, story: Entry, evaluation: Evaluation) -> Share:
-        has_stops = evaluation.alignment.filter.punctuation == "keep"
-        parts = parts_of(story.text if has_stops else "", story.passages)
-        return sum(part in evaluation.options.training for part in parts), len(parts)
+        training = evaluation.shared(_training_parts)
+        parts = _parts(story.text if evaluation.has_punctuation else "", story.passages)
+        return sum(part in training for part in parts), len(parts)
 
     def statistics(self, evaluation: Evaluation) -> dict[str, Statistics]:
         if evaluation.options.training:
@@ -137,22 +143,27 @@ class Copied(_StyleMetric):
 
 
 class Distinct(BaseMetric):
-    name, must_beat_controls = "distinct", False
+    name = "distinct"
+    must_beat_controls = False
 
     def columns(self, protocol: str) -> dict[str, Metric]:
         about = "The share of distinct {}-grams among all that a system wrote."
-        column = partial(self.column, adds_up=False)
-        return {k: column(k, f"dist-{n}", about.format(n)) for k, n in _ORDERS.items()}
+        return {
+            key: self.column(key, f"dist-{order}", about.format(order), adds_up=False)
+            for key, order in _ORDERS.items()
+        }
 
     def statistics(self, evaluation: Evaluation) -> dict[str, Statistics]:
         """A system's distinct n-grams are shared out among its stories."""
-        found: dict[str, Statistics] = {name: {} for name in evaluation.systems}
-        for (name, cases), (key, order) in product(evaluation.systems.items(), _ORDERS.items()):
-            stories = [ngrams_of(words(case.story.text), order) for case in cases]
-            counts = Counter(ngram for story in stories for ngram in story)
-            shares = [(sum(1 / counts[ngram] for ngram in story), len(story)) for story in stories]
-            found[name][key] = np.array(shares, float)
-        return found
+        statistics: dict[str, Statistics] = {name: {} for name in evaluation.systems}
+        for name, cases in evaluation.systems.items():
+            texts = [words(case.story.text) for case in cases]
+            for key, order in _ORDERS.items():
+                stories = [ngrams_of(text, order) for text in texts]
+                uses = Counter(ngram for story in stories for ngram in story)
+                shares = [(sum(1 / uses[ngram] for ngram in s), len(s)) for s in stories]
+                statistics[name][key] = np.array(shares, float)
+        return statistics
 
 
-METRICS: tuple[type[BaseMetric], ...] = (NonRedundancy, Repetition, Distinct, Length, Copied)
+STYLE_METRICS: tuple[type[BaseMetric], ...] = (NonRedundancy, Repetition, Distinct, Length, Copied)

@@ -2,16 +2,17 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import PIL.Image
 import torch
 from torch import Tensor
 
-from vstory.corpus.cast import Cast
+from vstory.data.appearances import Cast
 
 
 @dataclass(frozen=True)
-class Rows:
+class FeatureRows:
     """One store's features for a batch, image after image, with no padding."""
 
     values: Tensor  # [rows, width]
@@ -19,11 +20,15 @@ class Rows:
     is_person: tuple[bool, ...] = ()  # per row, in a store of boxes
     detections: tuple[int, ...] = ()  # per row, in a store of persons: which of its image's boxes
 
+    def images(self) -> list[int]:
+        """Give each row's image, as its index in the batch."""
+        return [image for image, count in enumerate(self.counts) for _ in range(count)]
+
 
 @dataclass(frozen=True)
 class Pictures:
     lengths: tuple[int, ...]  # images per sequence
-    features: dict[str, Rows]  # by store
+    features: dict[str, FeatureRows]  # by store
     seeds: tuple[int, ...]  # per sequence, from its images: for sampling
     # Only when stories are written:
     casts: tuple[Cast, ...] = ()  # per sequence, if the model or the decoding is to know them
@@ -54,3 +59,8 @@ class Batch:
     def _apply(self, move: Callable[[Tensor], Tensor]) -> "Batch":
         sentences = None if self.sentences is None else move(self.sentences)
         return replace(self, pictures=self.pictures.apply(move), sentences=sentences)
+
+
+def indices(values: Any, device: torch.device | None = None) -> Tensor:
+    """Make a tensor of integers on the device, without waiting for a GPU to finish its work."""
+    return torch.tensor(values, dtype=torch.long).to(device, non_blocking=True)

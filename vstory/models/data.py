@@ -1,26 +1,27 @@
 """From a corpus and its stores to batches."""
 
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from itertools import cycle, islice
 
 import numpy as np
 import PIL.Image
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from vstory.core.files import hash_text
-from vstory.corpus.cast import Cast
-from vstory.corpus.records import Split
-from vstory.corpus.stored import Corpus
-from vstory.models.batches import Batch, Pictures, Rows
-from vstory.models.settings import SEQUENCE_STORES, TEXT_STORES
-from vstory.store.keys import sequence_keys
-from vstory.store.reader import Store
+from vstory.data.appearances import Cast
+from vstory.data.records import Corpus, Split
+from vstory.features.store import Store, sequence_keys
+from vstory.features.table import SEQUENCE_STORES, TEXT_STORES
+from vstory.models.batches import Batch, FeatureRows, Pictures
+from vstory.text.slots import align_to_slots
 from vstory.text.style import TextStyle
 
 Keys = tuple[str, ...]  # a sequence's images, as the stores know them
+
+_MOST_IMAGES = 500
 
 
 @dataclass(frozen=True)
@@ -59,40 +60,81 @@ class Features:
     open_image: Callable[[str], PIL.Image.Image] | None = None  # by its key
 
     def pictures(self, sequences: list[Keys], length: int | None = None) -> Pictures:
-        """With `length`, each sequence is repeated or cut to that many images."""
+        """Read the sequences' features. With `length`, each is repeated or cut to that size."""
 
         def keys(store: str) -> list[str]:
-            own = (store_keys(store, [sequence]) for sequence in sequences)
-            return [key for each in own for key in islice(cycle(each), length or len(each))]
+            by_sequence = (store_keys(store, [sequence]) for sequence in sequences)
+            return [key for row in by_sequence for key in islice(cycle(row), length or len(row))]
 
+        image_stores = [name for name in self.stores if name not in TEXT_STORES]
         return Pictures(
-            tuple(length or len(sequence) for sequence in sequences),
-            {name: self.rows(name, keys(name)) for name in self.stores if name not in TEXT_STORES},
-            tuple(int(hash_text(" ".join(sequence))[:16], 16) for sequence in sequences),
-            tuple(self.casts[sequence] for sequence in sequences) if self.casts else (),
-            tuple(partial(self.open_image, key) for key in keys("")) if self.open_image else (),
+            lengths=tuple(length or len(sequence) for sequence in sequences),
+            features={name: self.rows(name, keys(name)) for name in image_stores},
+            seeds=tuple(int(hash_text(" ".join(sequence))[:16], 16) for sequence in sequences),
+            casts=tuple(self.casts[sequence] for sequence in sequences) if self.casts else (),
+            images=tuple(partial(self.open_image, k) for k in keys("")) if self.open_image else (),
         )
 
-    def batch(self, chosen: list[Example]) -> Batch:
-        passages = tuple(passage for example in chosen for passage in example.passages)
+    def batch(self, stories: list[Example]) -> Batch:
+        passages = tuple(passage for story in stories for passage in story.passages)
         sentences = self.vectors("sentences", passages) if "sentences" in self.stores else None
-        return Batch(self.pictures([example.images for example in chosen]), passages, sentences)
+        return Batch(self.pictures([story.images for story in stories]), passages, sentences)
 
-    def rows(self, name: str, keys: list[str]) -> Rows:
+    def rows(self, name: str, keys: list[str]) -> FeatureRows:
+        """Read these images' rows of one store."""
         store = self.stores[name]
+
+        def column(column_name: str) -> list[int]:
+            if column_name not in store.columns:
+                return []
+            return [int(value) for key in keys for value in store.read(key, column_name)]
+
         values = [store.read(key) for key in keys]
-        labels, detections = (
-            [int(n) for key in keys for n in store.read(key, column)]
-            if column in store.columns
-            else []
-            for column in ("label", "detection")
-        )
-        return Rows(
-            torch.from_numpy(np.concatenate(values)),
-            tuple(map(len, values)),
-            tuple(label in store.character_labels for label in labels),
-            tuple(detections),
+        return FeatureRows(
+            values=torch.from_numpy(np.concatenate(values)),
+            counts=tuple(map(len, values)),
+            is_person=tuple(label in store.character_labels for label in column("label")),
+            detections=tuple(column("detection")),
         )
 
     def vectors(self, name: str, texts: Iterable[str]) -> Tensor:
         return self.rows(name, [hash_text(text) for text in texts]).values
+
+
+def with_slot_numbers(features: Features, examples: list[Example]) -> list[Example]:
+    """Renumber each story's placeholders from first mention to the run's character ids, if any."""
+    name = next((name for name in SEQUENCE_STORES if name in features.stores), None)
+    if name is None:
+        return examples
+    store, renumbered = features.stores[name], []
+    for story in examples:
+        shown = np.stack([store.read(key).any(0) for key in store_keys(name, [story.images])])
+        # Another story's images are repeated or cut to this one's length.
+        shown = np.resize(shown, (len(story.passages), shown.shape[1]))  # [images, slots]
+        slots = np.flatnonzero(shown.any(0)).max(initial=-1) + 1  # an undetected slot stays
+        passages = align_to_slots(story.passages, np.where(shown[:, :slots], 1, -1))
+        renumbered.append(replace(story, passages=passages))
+    return renumbered
+
+
+class Standardise(nn.Module):
+    """Centres and scales features, whose shared offset would hide what tells two images apart."""
+
+    mean: Tensor
+    spread: Tensor
+
+    def __init__(self, width: int) -> None:
+        super().__init__()
+        self.register_buffer("mean", torch.zeros(width))
+        self.register_buffer("spread", torch.ones(width))
+
+    def fit(self, features: Features, store: str, training: list[Example]) -> None:
+        keys = sorted(set(store_keys(store, (story.images for story in training))))  # at random
+        values = features.rows(store, keys[:_MOST_IMAGES]).values.float()
+        if len(values) > 1 and (spread := values.std(0)).any():
+            self.mean.copy_(values.mean(0))
+            # A channel that is nearly dead in training must not explode on a new image.
+            self.spread.copy_(spread.clamp(min=spread.mean() / 2))
+
+    def forward(self, values: Tensor) -> Tensor:
+        return (values.float() - self.mean) / self.spread

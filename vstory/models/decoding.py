@@ -1,16 +1,19 @@
 """Writing stories token by token, for a whole batch at once: by beam search or by sampling."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from itertools import groupby
 from typing import NamedTuple, Protocol
 
 import numpy as np
 import torch
+import transformers
 from torch import Tensor
+from torch.nn.functional import pad
 
-from vstory.models.batches import Pictures
+from vstory.models.batches import Pictures, indices
 from vstory.models.guidance import Guide, guided
-from vstory.models.padding import indices
 from vstory.models.settings import DecodeSettings
 
 END = 0  # of a passage, in every vocabulary
@@ -20,16 +23,17 @@ class Writer(Protocol):
     """A model's state while it writes. It starts with a row per sequence."""
 
     def open(self, turn: int, before: list[list[int]]) -> Tensor:
-        """Logits [rows, vocabulary] of passage `turn`'s first token; `before` is the last passage.
+        """Start passage `turn`, and give the logits [rows, vocabulary] of its first token.
 
-        Rows whose sequence has ended are still there, and what they give is ignored.
+        `before` is each row's last passage. Rows whose sequence has ended are still there, and
+        what they give is ignored.
         """
 
     def room(self, turn: int) -> list[int] | None:
-        """The most tokens that each row's passage may have, if the model has a limit."""
+        """Give the most tokens that each row's passage may have, if the model has a limit."""
 
     def step(self, tokens: Tensor, writing: Tensor) -> Tensor:
-        """Read a token in each row that still writes, and give those rows' logits, or all."""
+        """Read `tokens` [rows] where `writing` [rows] is true. Give those rows' logits, or all."""
 
     def select(self, rows: Tensor) -> None:
         """Keep these rows, in this order. A row may be named several times."""
@@ -38,181 +42,200 @@ class Writer(Protocol):
 @dataclass(frozen=True)
 class Passage:
     tokens: list[int]
-    probabilities: list[float]  # the model's, of each token
+    probabilities: list[float]  # the model's own, of each token
 
 
-def chosen_rows(mask: Tensor) -> list[int]:
-    return [row for row, is_chosen in enumerate(mask.tolist()) if is_chosen]
+class Candidate(NamedTuple):
+    """A token that a passage could go on with."""
+
+    token: int
+    score: float  # its log-probability, after penalties and guidance
+    probability: float  # the model's own
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    """A passage that is being written. Each has one row of the writer."""
+
+    sequence: int
+    limit: int  # the most tokens that it may have
+    tokens: tuple[int, ...] = ()
+    probabilities: tuple[float, ...] = ()
+    score: float = 0
+    has_ended: bool = False
+
+    @property
+    def is_open(self) -> bool:
+        return not self.has_ended and len(self.tokens) < self.limit
+
+    def extend(self, candidate: Candidate) -> "Hypothesis":
+        score = self.score + candidate.score
+        if candidate.token == END:
+            return replace(self, score=score, has_ended=True)
+        tokens = (*self.tokens, candidate.token)
+        probabilities = (*self.probabilities, candidate.probability)
+        return replace(self, score=score, tokens=tokens, probabilities=probabilities)
+
+    def rank(self, length_penalty: float) -> float:
+        length = len(self.tokens) + 1 if self.has_ended else max(1, len(self.tokens))
+        return self.score / length**length_penalty
 
 
 def write_passages(
     writer: Writer, pictures: Pictures, settings: DecodeSettings, guides: Sequence[Guide] = ()
 ) -> list[Passage]:
-    """One passage per image, sequence after sequence."""
+    """Write one passage per image, and give them sequence after sequence."""
     stories: list[list[Passage]] = [[] for _ in pictures.lengths]
     for turn in range(max(pictures.lengths)):
         logits = writer.open(turn, [story[-1].tokens if story else [] for story in stories])
         room = writer.room(turn) or [settings.max_tokens] * len(stories)
-        limits = [
-            min(most, settings.max_tokens) if turn < length else 0
-            for most, length in zip(room, pictures.lengths, strict=True)
+        empty = [
+            Hypothesis(sequence, min(room[sequence], settings.max_tokens) if turn < length else 0)
+            for sequence, length in enumerate(pictures.lengths)
         ]
-        draws = _draws(pictures, turn, settings, logits.device) if settings.sample else None
-        earlier = [[passage.tokens for passage in story] for story in stories]
-        written = _search(writer, logits, limits, earlier, draws, guides, settings)
-        for story, passage in zip(stories, written, strict=True):
-            story.append(passage)
-    return [p for story, n in zip(stories, pictures.lengths, strict=True) for p in story[:n]]
+        chooser = TokenChooser(settings, stories, pictures.seeds, guides)
+        for story, best in zip(stories, _search(writer, logits, empty, chooser), strict=True):
+            story.append(Passage(list(best.tokens), list(best.probabilities)))
+    told = zip(stories, pictures.lengths, strict=True)
+    return [passage for story, length in told for passage in story[:length]]
 
 
 def _search(
-    writer: Writer,
-    logits: Tensor,
-    limits: list[int],
-    earlier: list[list[list[int]]],
-    draws: Tensor | None,
-    guides: Sequence[Guide],
-    settings: DecodeSettings,
-) -> list[Passage]:
-    """Beam search. A finished passage keeps its place in the beam, so its state stays with it."""
-    beam, device = settings.beam, logits.device
-    owners = torch.arange(len(limits), device=device).repeat_interleave(beam)
-    if beam > 1:
-        writer.select(owners)
-    most = indices(limits, device)[owners]
-    firsts = torch.arange(0, len(owners), beam, device=device)
-    totals = torch.full((len(owners),), -torch.inf, device=device).index_fill(0, firsts, 0)
-    writing = most > 0
-    logits, known = logits[owners], list(range(len(owners)))  # the rows that the logits are of
-    tokens = torch.zeros(len(owners), 0, dtype=torch.long, device=device)
-    chances = torch.zeros(len(owners), 0, device=device)
-    # The host keeps its own copy of the tokens, and so asks the device only once for each.
-    written: list[list[int]] = [[] for _ in known]
-    rows = [row for row in known if limits[row // beam]]
-    for position in range(max(limits)):
-        if rows != known:
-            logits = logits[indices([known.index(row) for row in rows], device)]
-        draw = None if draws is None else draws[:, position]
-        stories = [[*earlier[row // beam], written[row]] for row in rows]
-        offers = _offers(logits, rows, tokens, stories, draw, guides, settings)
-        lengths = torch.minimum((tokens != END).sum(1) + 1, most.clamp(min=1))
-        parents, picks = _best(totals[:, None] + offers.scores, lengths, firsts, settings)
-        chosen = offers.tokens[parents, picks]
-        totals = totals[parents] + offers.scores[parents, picks]
-        tokens = torch.cat([tokens[parents], chosen[:, None]], dim=1)
-        chances = torch.cat([chances[parents], offers.chances[parents, picks, None]], dim=1)
-        if beam > 1:
-            writer.select(parents)
-        has_token = writing[parents] & (chosen != END) & totals.isfinite()
-        writing = has_token & (position + 1 < most)
-        moves = torch.stack([parents, chosen, has_token], dim=1).tolist()
-        written = [[*written[parent], token] for parent, token, _ in moves]
-        if stepping := [row for row, (*_, goes_on) in enumerate(moves) if goes_on]:
-            logits = writer.step(chosen, has_token)
-            known = stepping if len(logits) < len(owners) else [*range(len(owners))]
-        rows = [row for row in stepping if position + 1 < limits[row // beam]]
-        if not any(settings.length_penalty or row % beam == 0 for row in rows):
-            break  # without a length penalty, nothing overtakes a finished passage in the lead
-    if beam > 1:
-        writer.select(firsts)
-    return [
-        Passage(kept := [token for token in row if token != END], probabilities[: len(kept)])
-        for row, probabilities in zip(written[::beam], chances[firsts].tolist(), strict=True)
-    ]
+    writer: Writer, logits: Tensor, beams: list[Hypothesis], chooser: "TokenChooser"
+) -> list[Hypothesis]:
+    """Find each sequence's best passage by beam search. Greedy and sampled text have a beam of one.
 
-
-class _Offers(NamedTuple):
-    """Each row's best next tokens: all are [rows, offers]."""
-
-    tokens: Tensor
-    scores: Tensor
-    chances: Tensor  # the model's own, without guidance
-
-
-def _offers(
-    logits: Tensor,
-    rows: list[int],
-    tokens: Tensor,
-    stories: list[list[list[int]]],
-    draws: Tensor | None,
-    guides: Sequence[Guide],
-    settings: DecodeSettings,
-) -> _Offers:
-    """`logits` and `stories` are those of `rows`. Any other row ends for free."""
-    index = indices(rows, logits.device)
-    scores = model_scores = logits.float().log_softmax(-1)
-    if guides:
-        pairs = zip(rows, stories, strict=True)
-        signs = (guides[row // settings.beam].signs(story) for row, story in pairs)
-        scores = guided(scores, signs, settings.cast_bias)
-    if settings.no_repeat_ngram:
-        banned = [
-            row * scores.shape[1] + token
-            for row, (*before, passage) in enumerate(stories)
-            for token in repeats(before, passage, settings.no_repeat_ngram)
+    A finished passage keeps its row, so that the writer's state stays with it.
+    """
+    settings, device = chooser.settings, logits.device
+    logit_rows = list(range(len(beams)))  # the writer's rows that `logits` are of
+    leaders = list(range(len(beams)))  # the row of each sequence's best hypothesis
+    while not _is_decided(beams, leaders, settings):
+        open_rows = [row for row, beam in enumerate(beams) if beam.is_open]
+        if open_rows != logit_rows:
+            logits = logits[indices([logit_rows.index(row) for row in open_rows], device)]
+        chosen = chooser.choose(logits, [beams[row] for row in open_rows])
+        parents, extended = _keep_best(beams, dict(zip(open_rows, chosen, strict=True)), settings)
+        has_grown = [
+            len(beam.tokens) > len(beams[parent].tokens)
+            for parent, beam in zip(parents, extended, strict=True)
         ]
-        scores.view(-1).index_fill_(0, indices(banned, scores.device), -torch.inf)
-    if settings.repetition_penalty > 1:
-        used = tokens[index]
-        scores = scores.scatter(1, used, scores.gather(1, used) * settings.repetition_penalty)
-    if not tokens.shape[1]:
-        scores[:, END] = -torch.inf  # no passage is empty
-    if draws is not None:
-        picks = _sample(scores, draws[index], settings)[:, None]
-    elif settings.beam == 1:
-        picks = scores.max(1, keepdim=True).indices
-    else:
-        picks = scores.topk(min(settings.beam, scores.shape[1])).indices
-    found = _Offers(picks, scores.gather(1, picks), model_scores.gather(1, picks).exp())
-    offers = _Offers(
-        *(
-            part.new_full((len(tokens), picks.shape[1]), filler).index_copy(0, index, part)
-            for part, filler in zip(found, (END, -torch.inf, 0), strict=True)
-        )
-    )
-    ended = offers.scores[:, 0].isneginf()
-    offers.tokens[:, 0].masked_fill_(ended, END)
-    offers.scores[:, 0].masked_fill_(ended, 0)
-    return offers
+        if parents != list(range(len(beams))):
+            writer.select(indices(parents, device))
+        beams = extended
+        sequences = [beam.sequence for beam in beams]
+        leaders = [sequences.index(sequence) for sequence in range(len(leaders))]
+        if any(has_grown):
+            tokens = indices([beam.tokens[-1] if beam.tokens else END for beam in beams], device)
+            logits = writer.step(tokens, indices(has_grown, device).bool())
+            gives_all = len(logits) == len(beams)
+            logit_rows = [row for row in range(len(beams)) if gives_all or has_grown[row]]
+    if len(beams) > len(leaders):
+        writer.select(indices(leaders, device))
+    return [beams[row] for row in leaders]
 
 
-def repeats(earlier: list[list[int]], written: list[int], size: int) -> list[int]:
-    """The tokens that would complete an n-gram which some passage of the story already has."""
-    if len(written) < size - 1:
-        return []
-    start = written[len(written) - size + 1 :]
-    return [
-        passage[place + size - 1]
-        for passage in (*earlier, written)
-        for place in range(len(passage) - size + 1)
-        if passage[place : place + size - 1] == start
+def _is_decided(beams: list[Hypothesis], leaders: list[int], settings: DecodeSettings) -> bool:
+    """Without a length penalty, nothing overtakes a finished passage that is in the lead."""
+    contenders = beams if settings.length_penalty else [beams[row] for row in leaders]
+    return not any(beam.is_open for beam in contenders)
+
+
+def _keep_best(
+    beams: list[Hypothesis], candidates: dict[int, list[Candidate]], settings: DecodeSettings
+) -> tuple[list[int], list[Hypothesis]]:
+    """Extend the open rows. Give the rows that the best hypotheses are from, and those."""
+    options = []
+    for row, beam in enumerate(beams):
+        extended = map(beam.extend, candidates[row]) if row in candidates else [beam]
+        options += [(row, hypothesis) for hypothesis in extended]
+    kept = []
+    for _, rivals in groupby(options, key=lambda option: option[1].sequence):
+        ranked = sorted(rivals, key=lambda option: -option[1].rank(settings.length_penalty))
+        kept += ranked[: settings.beam]
+    return [row for row, _ in kept], [hypothesis for _, hypothesis in kept]
+
+
+class TokenChooser:
+    """Turns logits into candidates by the decoding settings, for each story's next passage."""
+
+    def __init__(
+        self,
+        settings: DecodeSettings,
+        stories: list[list[Passage]],
+        seeds: Sequence[int],
+        guides: Sequence[Guide],
+    ) -> None:
+        self.settings, self.guides = settings, guides
+        self.earlier = [[passage.tokens for passage in story] for story in stories]
+        # Each sequence has its own random numbers, so that its batch doesn't change its story.
+        generators = [np.random.default_rng([settings.seed, n, len(stories[0])]) for n in seeds]
+        self.uniform = [rng.random(settings.max_tokens, np.float32) for rng in generators]
+
+    def choose(self, logits: Tensor, beams: list[Hypothesis]) -> list[list[Candidate]]:
+        """List the candidates of each hypothesis, from `logits` [hypotheses, vocabulary]."""
+        log_probs = logits.float().log_softmax(-1)
+        scores = self._process(logits.float(), log_probs, beams)
+        if self.settings.sample:
+            tokens = self._sample(scores, beams)  # [hypotheses, 1]
+        else:
+            tokens = scores.topk(min(self.settings.beam, scores.shape[1])).indices
+        columns = [tokens.double(), scores.gather(1, tokens), log_probs.gather(1, tokens).exp()]
+        candidates = []
+        for row in torch.stack(columns, dim=-1).tolist():  # the one copy from the device
+            allowed = [Candidate(int(n), score, p) for n, score, p in row if math.isfinite(score)]
+            candidates.append(allowed or [Candidate(END, 0, 0)])  # nothing is left to say
+        return candidates
+
+    def _process(self, logits: Tensor, log_probs: Tensor, beams: list[Hypothesis]) -> Tensor:
+        """Give the scores [hypotheses, vocabulary] after the penalty, guidance and bans."""
+        settings, scores = self.settings, log_probs
+        stories = [[*self.earlier[beam.sequence], list(beam.tokens)] for beam in beams]
+        if settings.repetition_penalty > 1:
+            penalise = transformers.RepetitionPenaltyLogitsProcessor(settings.repetition_penalty)
+            written = indices([beam.tokens for beam in beams], logits.device)
+            scores = penalise(written, logits).log_softmax(-1)
+        if self.guides:
+            pairs = zip(beams, stories, strict=True)
+            signs = [self.guides[beam.sequence].signs(story) for beam, story in pairs]
+            scores = guided(scores, signs, settings.cast_bias)
+        if settings.no_repeat_ngram:
+            scores = ban_repeats(scores, stories, settings.no_repeat_ngram)
+        if not beams[0].tokens:  # no passage is empty
+            scores = scores.index_fill(1, indices([END], scores.device), -torch.inf)
+        return scores
+
+    def _sample(self, scores: Tensor, beams: list[Hypothesis]) -> Tensor:
+        """Draw a token for each hypothesis: [hypotheses, 1]."""
+        settings = self.settings
+        warpers = transformers.LogitsProcessorList()
+        warpers.append(transformers.TemperatureLogitsWarper(float(settings.temperature)))
+        if settings.top_k:
+            warpers.append(transformers.TopKLogitsWarper(settings.top_k))
+        if settings.top_p < 1:
+            warpers.append(transformers.TopPLogitsWarper(settings.top_p))
+        probs = warpers(None, scores).softmax(-1)  # type: ignore[arg-type]
+        probs, tokens = probs.topk(min(settings.top_k or probs.shape[1], probs.shape[1]))
+        cumulative = probs.cumsum(1)
+        uniform = torch.tensor([self.uniform[beam.sequence][len(beam.tokens)] for beam in beams])
+        drawn = uniform.to(scores.device, non_blocking=True)[:, None] * cumulative[:, -1:]
+        return tokens.gather(1, (cumulative < drawn).sum(1, keepdim=True))
+
+
+def ban_repeats(scores: Tensor, stories: list[list[list[int]]], size: int) -> Tensor:
+    """Forbid each token that would complete an n-gram which a passage of its story already has.
+
+    `scores` is [stories, vocabulary], and a story's last passage is the one being written.
+    """
+    # Two spare ids keep an n-gram from spanning passages: one follows each earlier passage and
+    # pads the rows, and the other opens the last passage.
+    vocabulary = scores.shape[1]
+    gap, opening = vocabulary, vocabulary + 1
+    rows = [
+        [*(token for passage in earlier for token in (*passage, gap)), opening, *current]
+        for *earlier, current in stories
     ]
-
-
-def _best(
-    totals: Tensor, lengths: Tensor, firsts: Tensor, settings: DecodeSettings
-) -> tuple[Tensor, Tensor]:
-    """The rows and offers of each beam's best continuations in `totals` [rows, offers]."""
-    ranked = totals / lengths[:, None] ** settings.length_penalty
-    best = ranked.reshape(len(firsts), -1).topk(settings.beam).indices
-    return (firsts[:, None] + best // totals.shape[1]).flatten(), (best % totals.shape[1]).flatten()
-
-
-def _draws(pictures: Pictures, turn: int, settings: DecodeSettings, device: torch.device) -> Tensor:
-    """[sequences, tokens] of uniform numbers. Each sequence has its own, whatever its batch."""
-    generators = (np.random.default_rng([settings.seed, seed, turn]) for seed in pictures.seeds)
-    numbers = np.stack([g.random(settings.max_tokens, np.float32) for g in generators])
-    return torch.from_numpy(numbers).to(device, non_blocking=True)
-
-
-def _sample(scores: Tensor, draws: Tensor, settings: DecodeSettings) -> Tensor:
-    chances = (scores / settings.temperature).softmax(-1)
-    if settings.top_k:  # far quicker than sorting the vocabulary
-        chances, order = chances.topk(min(settings.top_k, chances.shape[1]))
-    else:
-        chances, order = chances.sort(descending=True, stable=True)
-    before = chances.cumsum(1) - chances
-    chances = chances.masked_fill(before >= settings.top_p * chances.sum(1, keepdim=True), 0)
-    bounds = chances.cumsum(1)
-    picks = (bounds < draws[:, None] * bounds[:, -1:]).sum(1, keepdim=True)
-    return order.gather(1, picks)[:, 0]
+    longest = max(map(len, rows))
+    history = indices([[gap] * (longest - len(row)) + row for row in rows], scores.device)
+    ban = transformers.NoRepeatNGramLogitsProcessor(size)
+    return ban(history, pad(scores, (0, 2)))[:, :vocabulary]

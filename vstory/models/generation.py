@@ -1,27 +1,34 @@
-"""A storyteller over many sequences."""
+"""Running a storyteller over many sequences: their stories, and what its loss tells of them."""
 
+import logging
+from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from statistics import fmean
 
 import torch
+from torch import Tensor
 from tqdm import tqdm
 
 from vstory.core.batching import batched, cut
-from vstory.core.errors import SettingError
-from vstory.corpus.cast import Cast, casts_by_images
-from vstory.corpus.image_files import load_image
-from vstory.corpus.records import Image, Sequence
-from vstory.models.data import Features, Keys
+from vstory.core.devices import without_tf32
+from vstory.core.errors import SettingError, counted, listed
+from vstory.data.appearances import Cast, casts_by_images
+from vstory.data.image_files import load_image
+from vstory.data.records import Corpus, Image, Sequence, Split
+from vstory.features.store import Store
+from vstory.models.batches import Batch, Pictures
+from vstory.models.data import Features, Keys, image_keys
+from vstory.models.losses import Loss, States
 from vstory.models.settings import DecodeSettings, Run
 from vstory.models.storyteller import Storyteller
-from vstory.runtime.hardware import without_tf32
-from vstory.store.reader import Store
-from vstory.text.normalise import normalise
-from vstory.text.placeholders import PERSON, renumber
-from vstory.text.reading_form import with_names
+from vstory.text.names import PERSON, renumber
 from vstory.text.slots import align_to_slots
-from vstory.text.style import TextStyle
+from vstory.text.style import TextStyle, with_names
+from vstory.text.words import normalise
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -48,7 +55,7 @@ def write_stories(
     device: torch.device,
     style: TextStyle | None = None,
 ) -> dict[str, Written]:
-    """Always in fp32: in lower precision a story would depend on the others in its batch."""
+    """Write each sequence's story. In less than fp32, a story would depend on its batch."""
     if settings.cast_bias and not model.follows_guidance:
         raise SettingError(
             "decode.cast_bias",
@@ -61,10 +68,20 @@ def write_stories(
     for chosen in batched(tqdm(by_length, "write stories"), settings.batch_size):
         pictures = features.pictures([sequences[sequence] for sequence in chosen])
         texts = model.write(pictures.to(device), settings)
-        for place, passages in enumerate(cut(texts, pictures.lengths)):
-            cast = pictures.casts[place] if pictures.casts else None
-            seed = pictures.seeds[place]
-            stories[chosen[place]] = finish(passages, cast, model.recipe.run, style, seed)
+        for index, passages in enumerate(cut(texts, pictures.lengths)):
+            cast = pictures.casts[index] if pictures.casts else None
+            seed = pictures.seeds[index]
+            stories[chosen[index]] = finish(passages, cast, model.recipe.run, style, seed)
+    empty = [
+        f"sequence {sequence}, picture {number}"
+        for sequence in sequences
+        for number, passage in enumerate(stories[sequence].passages, start=1)
+        if not passage
+    ]
+    if empty:
+        log.warning(
+            "warning: no passage for %s: %s.", counted(len(empty), "picture"), listed(empty)
+        )
     return {sequence: stories[sequence] for sequence in sequences}
 
 
@@ -90,3 +107,37 @@ def _names(passages: list[str], cast: Cast, by_slot: bool) -> dict[str, str]:
     known = {str(slot): name for slot, name in enumerate(cast.names) if name}
     pairs = zip(*(PERSON.finditer(" ".join(s)) for s in (renumber(passages), slotted)), strict=True)
     return {final[0]: known[slot[2]] for final, slot in pairs if slot[2] in known}
+
+
+@torch.no_grad()
+def loss_measures(
+    model: Storyteller, features: Features, corpus: Corpus, split: Split, device: torch.device
+) -> dict[str, float]:
+    """Give the means of the added loss's own figures over a split's sequences."""
+    loss = _loss_that_has(model, "measure")
+    if loss is None:
+        return {}
+    keys, figures = image_keys(corpus, split), defaultdict(list)
+    for sequence in corpus.sequences_in(split):
+        states = _states_without_text(model, features.pictures([keys[sequence.id]]).to(device))
+        for name, value in loss.measure(states, sequence.shown()).items():
+            figures[name].append(value)
+    return {name: fmean(values) for name, values in figures.items()}
+
+
+@torch.no_grad()
+def similarities(model: Storyteller, pictures: Pictures) -> Tensor | None:
+    """Give the added loss's heatmap [images, persons] of one sequence, if it draws one."""
+    loss = _loss_that_has(model, "heatmap")
+    return None if loss is None else loss.heatmap(_states_without_text(model, pictures))
+
+
+def _loss_that_has(model: Storyteller, method: str) -> Loss | None:
+    loss = getattr(model, "added_loss", None)
+    is_overridden = loss is not None and getattr(type(loss), method) is not getattr(Loss, method)
+    return loss if is_overridden else None
+
+
+def _states_without_text(model: Storyteller, pictures: Pictures) -> States:
+    batch = Batch(pictures, passages=("",) * sum(pictures.lengths))
+    return model.eval().states(batch, with_text=False)  # type: ignore[operator]

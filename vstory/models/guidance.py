@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 
-from vstory.corpus.cast import Cast
-from vstory.text.placeholders import PERSON
+from vstory.data.appearances import Cast
+from vstory.text.names import PERSON
 
 
 @dataclass(frozen=True)
@@ -55,6 +55,6 @@ class Guide:
 def guided(scores: Tensor, signs: Iterable[Mapping[int, int]], bias: float) -> Tensor:
     """Log-probabilities [rows, vocabulary], once each row's tokens have moved by their signs."""
     moves = torch.zeros(scores.shape)
-    for row, own in enumerate(signs):
-        moves[row, list(own)] = torch.tensor(list(own.values()), dtype=moves.dtype)
+    for row, by_token in enumerate(signs):
+        moves[row, list(by_token)] = torch.tensor(list(by_token.values()), dtype=moves.dtype)
     return (scores + bias * moves.to(scores.device, non_blocking=True)).log_softmax(-1)

@@ -2,21 +2,27 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch.nn.functional import cross_entropy
 from tqdm import tqdm
 
-from vstory.core.pairing import wrong_partners
-from vstory.corpus.stored import Corpus
+from vstory.data.records import Corpus
+from vstory.data.splits import wrong_partners
 from vstory.models.batches import Batch
 from vstory.models.data import Example, Features, image_keys
 from vstory.models.storyteller import Storyteller, TokenStoryteller
 
-Xent = dict[str, dict[str, tuple[float, int]]]  # "right" or "wrong", then sequence: nats, tokens
-
 _BYTES_AT_ONCE = 4000  # of text. This bounds the tokens in any script, and so the rows of logits
+
+
+@dataclass(frozen=True)
+class _Measured:
+    nats: list[float]  # per story
+    tokens: list[int]
+    vocabulary: str  # its size, or the model's class if it has no tokens
 
 
 @torch.no_grad()
@@ -24,56 +30,78 @@ def measure_xent(
     model: Storyteller,
     features: Features,
     corpus: Corpus,
-    targets: list[Example],
+    examples: list[Example],
     device: torch.device,
-) -> Xent:
-    """`targets` are the test stories as the model learns them. Empty if it gives no `xent`.
+) -> dict[str, Any]:
+    """Measure the cross-entropy of the test stories. The result is empty if the model gives none.
 
-    The wrong images are another sequence's, repeated or cut to the story's length.
+    `right` and `wrong` hold each sequence's nats and tokens, with its own images and with another
+    sequence's. `vocabulary` tells models with other tokens apart. `words` counts each sequence's
+    words, if the model had to spell them all.
     """
     if not model.phases():
         return {}
     model = model.to(device).eval()
-    sequences, keys = corpus.sequences_in("test"), image_keys(corpus, "test")
-    shown = {"right": keys}
+    sequences, stories = corpus.sequences_in("test"), corpus.stories_in("test")
+    keys = image_keys(corpus, "test")
+    images = {"right": keys}
     if len(sequences) > 1:
         partners = wrong_partners([len(s.images) for s in sequences], [s.source for s in sequences])
-        shown["wrong"] = {s: keys[sequences[n].id] for s, n in zip(keys, partners, strict=True)}
-    owners = [story.sequence for story in corpus.stories_in("test")]
-    found: Xent = defaultdict(dict)
-    size = _BYTES_AT_ONCE if isinstance(model, TokenStoryteller) else 0
-    for chosen in tqdm(list(_batches(targets, size)), "xent"):
-        passages = tuple(passage for n in chosen for passage in targets[n].passages)
-        for side, images in shown.items():
-            own = [images[owners[n]] for n in chosen]
-            pictures = replace(features.pictures(own, len(passages) // len(own)), casts=())
-            if not (stories := _by_story(model, Batch(pictures, passages).to(device))):
+        images["wrong"] = {s: keys[sequences[n].id] for s, n in zip(keys, partners, strict=True)}
+    bytes_at_once = _BYTES_AT_ONCE if isinstance(model, TokenStoryteller) else 0
+    result: dict[str, Any] = {}
+    for side, shown in images.items():
+        # A model with character ids renumbers a story's people to fit the images. Numbers that
+        # were fitted to the right images would be unfair to the wrong ones.
+        pairs = zip(examples, stories, strict=True)
+        targets = model.targets(features, [replace(e, images=shown[s.sequence]) for e, s in pairs])
+        for indices in tqdm(list(_batches(targets, bytes_at_once)), f"xent, {side} images"):
+            measured = _measure(model, features, [targets[index] for index in indices], device)
+            if measured is None:
                 return {}
-            for n, (nats, tokens) in zip(chosen, stories, strict=True):
-                before = found[side].get(owners[n], (0.0, 0))
-                found[side][owners[n]] = before[0] + nats, before[1] + tokens
-    return dict(found)
+            result["vocabulary"], sums = measured.vocabulary, result.setdefault(side, {})
+            for index, nats, tokens in zip(indices, measured.nats, measured.tokens, strict=True):
+                old_nats, old_tokens = sums.get(stories[index].sequence, (0.0, 0))
+                sums[stories[index].sequence] = old_nats + nats, old_tokens + tokens
+    # A model that reads placeholders in the place of real names is spared spelling those.
+    is_verbatim = all(e.passages == s.passages for e, s in zip(examples, stories, strict=True))
+    if result and model.spells_any_word and is_verbatim:
+        result["words"] = dict.fromkeys(result["right"], 0)
+        for story in stories:
+            result["words"][story.sequence] += len(" ".join(story.passages).split())
+    return result
 
 
-def _batches(stories: list[Example], size: int) -> Iterator[list[int]]:
-    """The places of stories with as many passages, and about `size` bytes of text together."""
+def _batches(stories: list[Example], bytes_at_once: int) -> Iterator[list[int]]:
+    """The indices of stories that have as many passages, and about that much text together."""
     pending: dict[int, list[int]] = defaultdict(list)
-    for place, story in enumerate(stories):
-        own = pending[len(story.passages)]
-        own.append(place)
-        if sum(len(text.encode()) + 1 for n in own for text in stories[n].passages) >= size:
+    for index, story in enumerate(stories):
+        batch = pending[len(story.passages)]
+        batch.append(index)
+        size = sum(len(text.encode()) + 1 for n in batch for text in stories[n].passages)
+        if size >= bytes_at_once:
             yield pending.pop(len(story.passages))
     yield from pending.values()
 
 
-def _by_story(model: Storyteller, batch: Batch) -> list[tuple[float, int]]:
-    """Each story's nats and tokens. A model that has no tokens gets one story, and counts words."""
-    if not isinstance(model, TokenStoryteller):
-        xent = model(batch, model.phases()[-1]).get("xent")
-        words = sum(len(passage.split()) + 1 for passage in batch.passages)
-        return [] if xent is None else [(float(xent) * words, words)]
-    states, lengths = model.states(batch), batch.pictures.lengths
-    nats = cross_entropy(states.logits, states.targets, reduction="none").cpu().double()
-    stories = states.owners.cpu() // lengths[0]
-    sums, counts = (stories.bincount(each, len(lengths)).tolist() for each in (nats, None))
-    return list(zip(sums, counts, strict=True))
+def _measure(
+    model: Storyteller, features: Features, stories: list[Example], device: torch.device
+) -> _Measured | None:
+    """Read equally long stories. Their images are repeated or cut to fit the passages."""
+    length = len(stories[0].passages)
+    pictures = features.pictures([story.images for story in stories], length)
+    passages = tuple(passage for story in stories for passage in story.passages)
+    batch = Batch(replace(pictures, casts=()), passages).to(device)
+    if not isinstance(model, TokenStoryteller):  # it gets one story, whose words stand for tokens
+        if (xent := model(batch, model.phases()[-1]).get("xent")) is None:
+            return None
+        words = sum(len(passage.split()) + 1 for passage in passages)
+        return _Measured([float(xent) * words], [words], type(model).__name__)
+    states = model.states(batch)
+    nats = cross_entropy(states.logits, states.targets, reduction="none").cpu().double()  # [tokens]
+    story_of = states.owners.cpu() // length  # [tokens]
+    return _Measured(
+        nats=story_of.bincount(nats, len(stories)).tolist(),
+        tokens=story_of.bincount(minlength=len(stories)).tolist(),
+        vocabulary=str(states.logits.shape[1]),
+    )

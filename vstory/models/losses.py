@@ -1,13 +1,13 @@
 """Losses that are added to a storyteller's cross-entropy, and the states that they see."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar
 
 from torch import Tensor, nn
 
-from vstory.models.batches import Batch
+from vstory.core.errors import InputError
+from vstory.models.batches import Batch, indices
 
 
 @dataclass(frozen=True)
@@ -22,69 +22,83 @@ class Phase:
 STORY = Phase("story")
 
 
-def with_first_phase(name: str, share: float, on_top: bool = False) -> list[Phase]:
-    """A phase with the decoder frozen, and then the stories."""
-    first = Phase(name, share, ("decoder",))
-    return [first, Phase(STORY.name, 1 if on_top else 1 - share)] if share else [STORY]
-
-
 @dataclass(frozen=True)
 class States:
     """What a model computed while it read a batch's true passages."""
 
     images: Tensor  # [images, width]: each image as the decoder gets it
     tokens: Tensor  # [tokens, width]: the last hidden state before each token
-    logits: Tensor  # [tokens, vocabulary]
-    targets: Tensor  # [tokens]
+    logits: Tensor  # [tokens, classes]
+    targets: Tensor  # [tokens]: each token's class
     owners: Tensor  # [tokens]: the image whose passage each token is in
-    # For the sequences of `Loss.reads_persons`: the states of their persons, [persons, width],
-    # and by a sequence's place in the batch, how many each of its images has.
-    persons: Tensor | None = None
-    person_counts: dict[int, list[int]] = field(default_factory=dict)
+    persons: Tensor | None = None  # [persons, width]: the state at each person's box
+    person_images: Tensor | None = None  # [persons]: the image that each is in
+    token_ids: Tensor | None = None  # [tokens]: as `targets`, unless a softmax is sampled
+
+    def __post_init__(self) -> None:
+        if self.token_ids is None:
+            object.__setattr__(self, "token_ids", self.targets)
 
     @cached_property
     def passages(self) -> Tensor:
-        """[images, width]: the mean of each passage's `tokens`."""
+        """The mean of each passage's `tokens`: [images, width]."""
         tokens = self.tokens.float()
         sums = tokens.new_zeros(len(self.images), tokens.shape[1]).index_add(0, self.owners, tokens)
         return sums / self.owners.bincount(minlength=len(sums)).clamp(min=1)[:, None]
+
+    def persons_by_image(self) -> list[Tensor]:
+        """Split `persons` into a tensor [persons, width] for each image."""
+        if self.persons is None or self.person_images is None:
+            raise InputError(
+                "the loss compares persons, but the storyteller's states have none.",
+                "Give the run the store obj, and in a storyteller of your own let `states` fill in "
+                "`persons` and `person_images` (docs/extending.md).",
+            )
+        rows: list[list[int]] = [[] for _ in range(len(self.images))]
+        for row, image in enumerate(self.person_images.tolist()):
+            rows[image].append(row)
+        order = indices([row for image in rows for row in image], self.persons.device)
+        return list(self.persons[order].split([len(image) for image in rows]))
 
 
 class Loss(nn.Module):
     """Base class of losses. Name a subclass as `module:Class` in a run's `objective`."""
 
     name = "objective"  # of its column in the loss curves
-    weight = 1.0  # by which it is added, for a loss that is to be logged unweighted
-    # For `States.persons`: which boxes count as persons, and how GPT-2 reads them.
-    person_boxes, person_states = "persons", "alone"
+    weight = 1.0  # by which it is added. It is logged without it
+    required_stores: ClassVar[tuple[str, ...]] = ()
+    reads_text = True  # if not, a phase in which it is minimised alone skips the passages
+    person_boxes = "persons"  # which boxes `States.persons` has: persons, or all
+    person_states = "alone"  # how the decoder reads them: alone, prefixed, or in the story
 
     def __init__(self, settings: Any, width: int) -> None:
         """`width` is that of the states, for layers of the loss's own."""
         super().__init__()
         self.settings = settings
 
+    @classmethod
+    def check_settings(cls, settings: Any, storyteller: Any) -> None:
+        """Raise an InputError if its settings can't work with the storyteller's settings."""
+
     def forward(self, batch: Batch, states: States) -> Tensor:
-        """A scalar."""
+        """Compute the loss, as a scalar."""
         raise NotImplementedError(f"{type(self).__name__} has no forward(batch, states)")
 
     def phases(self) -> list[Phase]:
-        """In a phase that has the loss's name, it is minimised alone."""
+        """List the training's phases. In one that has the loss's name, it is minimised alone."""
         return [STORY]
 
-    def reads_persons(self, counts: list[int]) -> bool:
-        """Whether it needs the person states of a sequence with that many in each image."""
-        return False
-
     def count(self, batch: Batch) -> int | None:
-        """How many things it is a mean over, if those are not the batch's stories."""
+        """Count the things that it is a mean over, if those are not the batch's stories."""
         return None
 
-    def similarities(self, persons: list[Tensor]) -> Tensor | None:
-        """For the report: [images, persons] of one sequence, if it compares them."""
-        return None
+    def measure(self, states: States, shown: list[set[str]] | None) -> dict[str, float]:
+        """Give figures for one validation sequence, read without text. Their means are logged.
 
-    def measure(
-        self, similarities: Iterable[Tensor], labels: Iterable[list[set[str]]]
-    ) -> dict[str, float]:
-        """Figures to log, from each validation sequence's `similarities` and its labels."""
+        `shown` has the labelled characters of each image, where the data set has labels.
+        """
         return {}
+
+    def heatmap(self, states: States) -> Tensor | None:
+        """Give a matrix [images, persons] for one sequence, which the report draws."""
+        return None

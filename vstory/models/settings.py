@@ -8,25 +8,24 @@ from vstory.core.components import is_component
 from vstory.core.errors import suggest
 from vstory.core.params import merged, validated
 from vstory.core.settings import Settings
+from vstory.features.table import SEQUENCE_STORES, TEXT_STORES
 
 S = TypeVar("S", bound=Settings)
 
+BOX_STORE = "obj"  # a vector for each detected box
 CAST_STORES = ("cast", "cast_oracle")  # each person's slot: from the tracks, or from the labels
-LABEL_STORES = ("oracle", "cast_oracle")
 CHARACTER_STORES = ("body", "insightface", *CAST_STORES)  # per person, added to its object
-SEQUENCE_STORES = ("oracle", *CAST_STORES)  # character ids, which differ by sequence
-TEXT_STORES = ("words", "sentences")
 VLM_STORE = "vlm_tokens"  # the output of a vision-language model's vision tower
 # Every other store has one vector per image: `global`, and those of the `features` section.
 
-_GPT, _TAPM = "vstory.models.gpt.model:GptStoryteller", "vstory.models.gpt.tapm:Tapm"
+_GPT = "vstory.models.gpt.model:GptStoryteller"
 _LOSSES = {"vcl": "vstory.models.gpt.coherence:CoherenceLoss"}
 OBJECTIVES = ("xent", "vcl", "tapm", "vlm")  # each has a section of params.yaml; vlm is not trained
 
 
 def is_pooled(store: str) -> bool:
     others = (*CHARACTER_STORES, *SEQUENCE_STORES, *TEXT_STORES)
-    return store not in ("obj", "grid", "regions", VLM_STORE, *others)
+    return store not in (BOX_STORE, "grid", "regions", VLM_STORE, *others)
 
 
 class Run(Settings):
@@ -55,13 +54,6 @@ class Run(Settings):
             raise ValueError(f"there is no objective '{self.objective}'. {cure.rstrip('.')}")
         if self.predictions and (self.stores or self.settings or self.storyteller != _GPT):
             raise ValueError("a run with predictions has no storyteller, stores or settings")
-        if (self.family == "vlm") != (self.objective == "vlm"):
-            raise ValueError("the family vlm and the objective vlm need each other")
-        if self.family in ("lstm", "lora") and self.objective in ("vcl", "tapm"):
-            raise ValueError(f"the objective {self.objective} needs the family gpt")
-        is_built_in = self.storyteller.startswith("vstory.")
-        if is_built_in and (self.objective == "tapm") != (self.storyteller == _TAPM):
-            raise ValueError(f"the objective tapm and the storyteller {_TAPM} need each other")
         if len(ids := [store for store in SEQUENCE_STORES if store in self.stores]) > 1:
             raise ValueError(f"the stores {ids[0]} and {ids[1]} number the characters differently")
         return self
@@ -110,7 +102,7 @@ class Schedule(Settings):
     learning_rate: float = Field(default=5e-5, gt=0)
     weight_decay: float = Field(default=0.01, ge=0)
     decay_biases: bool = True  # whether the weight decay applies to them
-    warmup_steps: int = Field(default=4000, ge=0)
+    warmup_steps: int | float = Field(default=4000, ge=0)  # below 1: a share of the steps
     decay: Literal["linear", "none"] = "linear"
     clip_norm: float | None = Field(default=1, gt=0)
     validate_every: float = Field(default=1, gt=0)  # epochs

@@ -1,1 +1,1 @@
-"""Tables of results."""
+"""The report page, the papers' analyses, and the page of one story."""

@@ -1,17 +1,19 @@
-"""An analysis as a titled table with notes: the same in its Markdown file and in the report."""
+"""What other stages hand to the report page: panels of analyses, and insights into models."""
 
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
-from vstory.core.files import require_version, write_json
+from vstory.core.files import require_version, write_json, write_json_lines
 from vstory.core.reading import read_json
-from vstory.report.tables import escape_markdown, markdown_grid
+from vstory.scoring.tables import escape_markdown, markdown_grid
 
 VERSION = 1
 
 
 @dataclass(frozen=True)
 class Panel:
+    """A titled table with notes: the same in its Markdown file and in the report."""
+
     title: str
     header: list[str]
     rows: list[list[str]]
@@ -34,3 +36,25 @@ def read_panels(path: Path) -> list[Panel]:
     document = read_json(path)
     require_version(path, document.get("version"), VERSION)
     return [Panel(**panel) for panel in document["panels"]]
+
+
+@dataclass(frozen=True)
+class Insight:
+    """What goes on inside a model for one test sequence."""
+
+    sequence: str
+    similarities: list[list[float]] = field(default_factory=list)  # S [images, persons]
+    persons: list[tuple[int, list[float]]] = field(default_factory=list)  # each one's image and box
+    attention: list[list[tuple[str, list[float]]]] = field(default_factory=list)  # by passage
+
+
+def write_insight(path: Path, insight: Insight | None) -> None:
+    write_json_lines(path, [{"version": VERSION, "insight": insight and asdict(insight)}])
+
+
+def read_insight(path: Path) -> Insight | None:
+    if not path.exists():  # the run is not trained
+        return None
+    document = read_json(path)
+    require_version(path, document.get("version"), VERSION)
+    return document["insight"] and Insight(**document["insight"])

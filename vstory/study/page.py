@@ -1,19 +1,27 @@
 """The rating page. It is given no system's name, no id of the data set and no seed."""
 
+import math
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from jinja2 import Environment, PackageLoader, StrictUndefined
 from tqdm import tqdm
 
 from vstory.core.images import decode
-from vstory.report.embedding import json_in_script, picture_url
-from vstory.study.documents import VERSION
-from vstory.study.questions import QUESTIONS, TITLES, Kind
+from vstory.report.embedding import json_in_script, picture_url, template
+from vstory.study.formats import QUESTIONS, VERSION, Kind
 from vstory.study.sampling import Portrait
 
 _LONGEST_EDGE, _PORTRAIT_EDGE, _QUALITY = 800, 320, 75
+_MEANINGS = {
+    "relevance": "Which story keeps closer to what the pictures show?",
+    "coherence": "Which hangs together better, from part to part?",
+    "expressiveness": "Which is told in richer, livelier language?",
+    "too_few": "A character is in the picture, but goes unmentioned.",
+    "too_many": "The text mentions a character who is not there.",
+    "wrong": "The number of characters is right, but a name or pronoun points to the wrong one.",
+}
+_TITLES = {"pairwise": "Which story is better?", "errors": "Who does the story mention?"}
 
 
 @dataclass(frozen=True)
@@ -35,44 +43,42 @@ class Wording:
     completion_code: str = ""
 
 
+def title_of(question: str) -> str:
+    return question.replace("_", " ").capitalize()
+
+
 def rating_page(
     study: str, batch: int, kind: Kind, screens: Mapping[str, Screen], wording: Wording
 ) -> str:
     """One batch's page. `screens` are keyed by their number in the study."""
     edges = {c.file: _PORTRAIT_EDGE for s in screens.values() for c in s.cast if c.file}
     edges |= {file: _LONGEST_EDGE for screen in screens.values() for file in screen.pictures}
-    places = {file: place for place, file in enumerate(edges)}
-    content = {
-        "version": VERSION,
-        "id": study,
-        "batch": batch,
-        "questions": [asdict(question) for question in QUESTIONS[kind]],
-        "items": [
-            {
-                "id": number,
-                "pictures": [places[file] for file in screen.pictures],
-                "cast": [
-                    {"name": c.name, "picture": places[c.file]} for c in screen.cast if c.file
-                ],
-                "stories": screen.stories,
-                "aligned": screen.aligned,
-            }
-            for number, screen in screens.items()
-        ],
-        "pictures": [
-            picture_url(decode(file.read_bytes()), edge, _QUALITY)
-            for file, edge in tqdm(edges.items(), "embed pictures", disable=None, leave=False)
-        ],
-    }
-    templates = Environment(
-        loader=PackageLoader("vstory.study", "assets"), autoescape=True, undefined=StrictUndefined
-    )
-    return templates.get_template("page.html").render(
+    index_of = {file: index for index, file in enumerate(edges)}
+    questions = [
+        {"name": name, "title": title_of(name), "meaning": _MEANINGS[name]}
+        for name in QUESTIONS[kind]
+    ]
+    items = [
+        {
+            "id": number,
+            "pictures": [index_of[file] for file in screen.pictures],
+            "cast": [{"name": c.name, "picture": index_of[c.file]} for c in screen.cast if c.file],
+            "stories": screen.stories,
+            "aligned": screen.aligned,
+        }
+        for number, screen in screens.items()
+    ]
+    pictures = [  # the sample has held them to the limit
+        picture_url(decode(file.read_bytes(), max_megapixels=math.inf), edge, _QUALITY)
+        for file, edge in tqdm(edges.items(), "embed pictures", disable=None, leave=False)
+    ]
+    content = {"version": VERSION, "id": study, "batch": batch, "questions": questions}
+    return template("study/assets", "page.html").render(
         asdict(wording),
-        title=wording.title or TITLES[kind],
+        title=wording.title or _TITLES[kind],
         kind=kind,
-        questions=QUESTIONS[kind],
+        questions=questions,
         has_checks=any(screen.is_check for screen in screens.values()),
         count=len(screens),
-        content=json_in_script(content),
+        content=json_in_script(content | {"items": items, "pictures": pictures}),
     )

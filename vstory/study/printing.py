@@ -1,4 +1,4 @@
-"""A study's findings as text, Markdown, CSV, LaTeX or JSON. A name is never read as markup."""
+"""A study's findings and answers in each output format. A name is never read as markup."""
 
 import csv
 import io
@@ -7,11 +7,13 @@ import re
 import textwrap
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import product
 
 from tabulate import tabulate
 
-from vstory.report.tables import escape_markdown, no_formula, p_value
+from vstory.scoring.tables import escape_markdown, no_formula, p_value
 from vstory.study.findings import Findings, Row
+from vstory.study.formats import QUESTIONS, Key, Rater
 
 
 @dataclass(frozen=True)
@@ -85,7 +87,7 @@ def _tables(
             colalign=["left"] * len(layout.labels) + ["right"] * len(numbers),
         )
         has_intervals = any(f"{column}_low" in row for column in numbers for row in rows)
-        yield layout.caption + " In brackets: the 95% interval." * has_intervals, table
+        yield layout.caption + (" In brackets: the 95% interval." if has_intervals else ""), table
 
 
 def _cell(row: Row, column: str) -> str:
@@ -125,13 +127,13 @@ def as_csv(findings: Findings) -> str:
     labels = [column for layout in layouts for column in layout.labels]
     numbers = [column for layout in layouts for column in layout.numbers]
     bounds = [f"{n}_{end}" for n in numbers if n in _WITH_INTERVAL for end in ("low", "high")]
-    return csv_text(
+    return _csv_text(
         list(dict.fromkeys(["table", *labels, *numbers, *bounds])),
         [{"table": name, **row} for name, rows in findings.tables.items() for row in rows],
     )
 
 
-def csv_text(columns: list[str], rows: list[Row]) -> str:
+def _csv_text(columns: list[str], rows: list[Row]) -> str:
     """CSV in which no text can act as a spreadsheet's formula."""
     text = io.StringIO()
     writer = csv.DictWriter(text, columns, lineterminator="\n")
@@ -139,6 +141,45 @@ def csv_text(columns: list[str], rows: list[Row]) -> str:
     for row in rows:
         writer.writerow({c: no_formula(v) if isinstance(v, str) else v for c, v in row.items()})
     return text.getvalue()
+
+
+def answers_csv(key: Key, raters: list[Rater]) -> str:
+    """The export: a row per rater, item and question, with the systems named."""
+    columns = ["rater", "batch", "item", "sequence", "source"]
+    if key.kind == "pairwise":
+        columns += ["system_a", "system_b", "question", "answer", "winner"]
+    else:
+        columns += ["system", "question", "answer", "marked", "passages", "finished"]
+    rows = [row for rater in raters for row in _answer_rows(key, rater)]
+    return _csv_text([*columns, "aligned", "seconds", "checks_failed", "consent"], rows)
+
+
+def _answer_rows(key: Key, rater: Rater) -> Iterator[Row]:
+    for (number, item), question in product(key.items.items(), QUESTIONS[key.kind]):
+        saved = rater.batches.get(item.batch)
+        if saved is None or question not in saved.ratings.get(number, {}):
+            continue
+        answer = saved.ratings[number][question]
+        row: Row = {
+            "rater": rater.name,
+            "batch": item.batch,
+            "item": int(number),
+            "sequence": item.sequence,
+            "source": item.source,
+            "question": question,
+            "aligned": "" if item.aligned is None else int(item.aligned),
+            "seconds": saved.seconds.get(number, ""),
+            "checks_failed": rater.checks.count(False),
+            "consent": saved.consent or "",
+        }
+        if key.kind == "pairwise":
+            a, b = item.systems
+            row |= {"system_a": a, "system_b": b, "answer": answer}
+            row["winner"] = {"A": a, "B": b}.get(answer, "")
+        else:
+            row |= {"system": item.systems[0], "answer": len(answer), "passages": item.passages}
+            row |= {"marked": " ".join(map(str, answer)), "finished": int(number in rater.finished)}
+        yield row
 
 
 def as_json_text(findings: Findings) -> str:

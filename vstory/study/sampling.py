@@ -1,22 +1,19 @@
 """A seeded sample of the sequences that every system has a story for, with their pictures."""
 
 import logging
-from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from vstory.core.errors import InputError, counted, listed
 from vstory.core.files import hash_text
-from vstory.core.reading import as_id, read_json_lines
-from vstory.corpus.formats import read_listing
-from vstory.corpus.inspection import open_image
-from vstory.corpus.listing import ImageFile, Listing
-from vstory.corpus.records import Character, Sequence
-from vstory.corpus.settings import CorpusSettings
-from vstory.corpus.stored import Corpus
-from vstory.metrics.alignment import align
-from vstory.metrics.predictions import read_entries
-from vstory.metrics.references import References
+from vstory.core.limits import MAX_MEGAPIXELS
+from vstory.data.formats import read_listing
+from vstory.data.image_files import open_image
+from vstory.data.listing import ImageFile, Listing
+from vstory.data.records import Character, Corpus, Sequence
+from vstory.data.settings import CorpusSettings
+from vstory.scoring.matching import References, align
+from vstory.scoring.predictions import read_entries
 
 log = logging.getLogger(__name__)
 
@@ -57,12 +54,17 @@ class Sampled:
 @dataclass(frozen=True)
 class Sample:
     sequences: list[Sampled]
-    texts: dict[str, list[str]]  # all of each system's stories, sampled or not
-    data_set_texts: list[str]  # the data set's stories that have their case and names
+    spares: list[Sampled]  # for attention checks: they share no picture with `sequences`
+    texts: dict[str, dict[str, str]]  # all stories, sampled or not, by system and sequence
+    data_set_texts: list[tuple[str, str]]  # the sequence and text of those with case and names
 
 
-def draw_sample(files: dict[str, Path], root: Path, size: int, seed: int, human: bool) -> Sample:
-    _, listing = read_listing(root)
+def draw_sample(
+    files: dict[str, Path], data: CorpusSettings, size: int, seed: int, human: bool, spares: int = 0
+) -> Sample:
+    """Draw `size` sequences, and then up to `spares` more."""
+    root = Path(data.dir)
+    _, listing = read_listing(root, data.format if ":" in data.format else None, data.settings)
     references = References.of_corpus(Corpus([], listing.sequences, listing.stories), str(root))
     references.aliases = listing.aliases
     systems = {name: _by_sequence(file, references) for name, file in files.items()}
@@ -74,13 +76,15 @@ def draw_sample(files: dict[str, Path], root: Path, size: int, seed: int, human:
     sampled: list[Sampled] = []
     faults = []
     for key in candidates:
-        if len(sampled) == size:
+        if len(sampled) == size + spares:
             break
         sequence = references.sequences[key]
-        if fault := _fault(root, sequence, listing):
+        if len(sampled) >= size and any(_overlap(sequence, s.sequence) for s in sampled[:size]):
+            continue
+        if fault := _picture_fault(data, sequence, listing):
             faults.append(f"{key} ({fault})")
             continue
-        stories = {name: found[key] for name, found in systems.items()}
+        stories = {name: written[key] for name, written in systems.items()}
         pictures = [root / listing.files[image].path for image in sequence.images]
         cast = _cast(root, sequence, [listing.casts.get(s.id, ()) for s in stories.values()])
         sampled.append(Sampled(sequence, pictures, cast, stories))
@@ -93,11 +97,14 @@ def draw_sample(files: dict[str, Path], root: Path, size: int, seed: int, human:
         passed = counted(len(faults), "sequence")
         log.warning("warning: %s: %s passed over: %s.", root, passed, listed(faults, 3))
     if len(sampled) < size:
-        log.warning(
-            "warning: only %s can be rated, not %d.", counted(len(sampled), "sequence"), size
-        )
-    texts = {name: [story.text for story in found.values()] for name, found in systems.items()}
-    return Sample(sampled, texts, [" ".join(passages) for passages in listing.named.values()])
+        log.warning(f"warning: only {counted(len(sampled), 'sequence')} can be rated, not {size}.")
+    texts = {name: {k: story.text for k, story in by_id.items()} for name, by_id in systems.items()}
+    named = [(listing.aliases.get(k, k), " ".join(story)) for k, story in listing.named.items()]
+    return Sample(sampled[:size], sampled[size:], texts, named)
+
+
+def _overlap(one: Sequence, other: Sequence) -> bool:
+    return not set(one.images).isdisjoint(other.images)
 
 
 def _by_sequence(file: Path, references: References) -> dict[str, Story]:
@@ -110,32 +117,17 @@ def _by_sequence(file: Path, references: References) -> dict[str, Story]:
             "Give one story per sequence, under the id of one of its stories in --data. "
             "An album's id does not say which pictures a story is about.",
         ) from None
-    stories = [case.story for case in aligned.systems[str(file)]]
-    used = set(stories)
+    stories = {case.id: case.story for case in aligned.cases}
+    used = set(stories.values())
     if unused := [entry.id for entry in entries if entry not in used]:
         log.warning(
-            "warning: %s: %s left out, as the id is unknown or its sequence has one already: %s.",
-            file,
-            counted(len(unused), "story", "stories"),
-            listed(unused),
+            f"warning: {file}: {counted(len(unused), 'story', 'stories')} left out, as the id is "
+            f"unknown or its sequence has one already: {listed(unused)}."
         )
-    names = _given_names(file)
     return {
-        key: Story(story.id, story.passages or (story.text,), names.get(story.id, {}))
-        for key, story in zip(aligned.ids, stories, strict=True)
+        key: Story(story.id, story.passages or (story.text,), dict(story.names))
+        for key, story in stories.items()
     }
-
-
-def _given_names(file: Path) -> dict[str, dict[str, str]]:
-    """Each story's names by placeholder, which only the pipeline's JSON Lines hold."""
-    found = {}
-    with suppress(InputError):  # another layout
-        for _, line in read_json_lines(file):
-            if isinstance(line, dict) and isinstance(names := line.get("names"), dict):
-                found[as_id(line.get("id"))] = {
-                    k: v for k, v in names.items() if isinstance(v, str)
-                }
-    return found
 
 
 def _human_stories(references: References, listing: Listing, wanted: set[str]) -> dict[str, Story]:
@@ -153,7 +145,7 @@ def _human_stories(references: References, listing: Listing, wanted: set[str]) -
 
 
 def _cast(root: Path, sequence: Sequence, others: list[tuple[Character, ...]]) -> list[Portrait]:
-    """VWP can give each story of a sequence its own cast. A portrait may be missing or damaged."""
+    """Everyone's portrait, if it opens. VWP can give each story of a sequence its own cast."""
     characters = list(sequence.characters)
     for cast in others:
         characters += [c for c in cast if c.name not in {known.name for known in characters}]
@@ -161,7 +153,7 @@ def _cast(root: Path, sequence: Sequence, others: list[tuple[Character, ...]]) -
     def file_of(character: Character) -> Path | None:
         if not (path := character.portrait):
             return None
-        opened = open_image(root, path, ImageFile(path, True), CorpusSettings().max_megapixels)
+        opened = open_image(root, path, ImageFile(path, True), MAX_MEGAPIXELS)
         if isinstance(opened, str):
             log.warning("warning: %s %s, so raters won't see it.", root / path, opened)
             return None
@@ -171,6 +163,7 @@ def _cast(root: Path, sequence: Sequence, others: list[tuple[Character, ...]]) -
 
 
 def _shared(systems: dict[str, dict[str, Story]], covered: set[str]) -> set[str]:
+    """The sequences that every system has a story for."""
     shared = covered.intersection(*systems.values())
     if not shared:
         raise InputError(
@@ -184,12 +177,11 @@ def _shared(systems: dict[str, dict[str, Story]], covered: set[str]) -> set[str]
     return shared
 
 
-def _fault(root: Path, sequence: Sequence, listing: Listing) -> str | None:
-    limits = CorpusSettings()
-    if len(sequence.images) > limits.max_images:
-        return f"over {limits.max_images} pictures"
+def _picture_fault(data: CorpusSettings, sequence: Sequence, listing: Listing) -> str | None:
+    if len(sequence.images) > data.max_images:
+        return f"over {data.max_images} pictures"
     for image in sequence.images:
         file = listing.files[image]
-        if isinstance(fault := open_image(root, image, file, limits.max_megapixels), str):
+        if isinstance(fault := open_image(Path(data.dir), image, file, data.max_megapixels), str):
             return f"{file.path} {fault}"
     return None

@@ -1,1 +1,1 @@
-"""Words, placeholders, mentions and BERT vectors."""
+"""Words, names, placeholders and mentions."""

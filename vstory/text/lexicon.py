@@ -2,7 +2,7 @@
 
 import zipfile
 from functools import cache
-from typing import Literal
+from typing import Any, Literal
 
 from vstory.text.jars import METEOR, jar
 
@@ -30,54 +30,39 @@ KIN = _words(  # these need no determiner
     "mom mum mommy mummy mama mother dad daddy papa father grandma granny grandmother grandpa "
     "grandfather auntie aunty"
 )
+_MEN = _words(
+    "man guy gentleman boy father dad son brother husband boyfriend uncle nephew grandfather "
+    "grandpa groom king prince waiter businessman policeman salesman priest daddy papa"
+)
+_WOMEN = _words(
+    "woman lady girl mother mom daughter sister wife girlfriend aunt niece grandmother grandma "
+    "bride queen princess waitress businesswoman actress maid mum mommy mummy mama granny auntie "
+    "aunty"
+)
+_ROLES = _words(
+    "person child kid baby teenager friend stranger neighbor neighbour cousin partner colleague "
+    "coworker boss assistant secretary manager owner customer client guest visitor doctor nurse "
+    "patient teacher professor student officer detective cop agent guard soldier captain sheriff "
+    "judge lawyer driver pilot chef bartender clerk actor singer dancer coach reporter scientist "
+    "thief killer suspect victim chief farmer hunter"
+)
 PERSON_NOUNS: dict[str, Sex | None] = {
-    **dict.fromkeys(
-        _words(
-            "man guy gentleman boy father dad son brother husband boyfriend uncle nephew "
-            "grandfather grandpa groom king prince waiter businessman policeman salesman priest "
-            "daddy papa"
-        ),
-        "male",
-    ),
-    **dict.fromkeys(
-        _words(
-            "woman lady girl mother mom daughter sister wife girlfriend aunt niece grandmother "
-            "grandma bride queen princess waitress businesswoman actress maid mum mommy mummy "
-            "mama granny auntie aunty"
-        ),
-        "female",
-    ),
-    **dict.fromkeys(
-        _words(
-            "person child kid baby teenager friend stranger neighbor neighbour cousin partner "
-            "colleague coworker boss assistant secretary manager owner customer client guest "
-            "visitor doctor nurse patient teacher professor student officer detective cop agent "
-            "guard soldier captain sheriff judge lawyer driver pilot chef bartender clerk actor "
-            "singer dancer coach reporter scientist thief killer suspect victim chief farmer "
-            "hunter"
-        ),
-        None,
-    ),
+    **dict.fromkeys(_MEN, "male"),
+    **dict.fromkeys(_WOMEN, "female"),
+    **dict.fromkeys(_ROLES),
 }
 DEFINITE = _words("the this that his her their my our your 's")
 INDEFINITE = _words("a an another one")
 PLACE_PREPOSITIONS = _words("in into near across throughout")
 CONJUNCTIONS = _words("and but while when as because that so if before after until then who")
-FUNCTION_WORDS = (
-    CONJUNCTIONS
-    | DEFINITE
-    | INDEFINITE
-    | PLACE_PREPOSITIONS
-    | _words(
-        "i me mine myself you yours yourself we us ours ourselves it its itself these those "
-        "what which whom whose where why how whoever whatever whenever wherever whether whereas "
-        "am is are was were be been being has have had do does did can ca cannot could shall "
-        "should will wo would may might must of to for from with without at on onto by about "
-        "against among amongst amid amidst beside between during since toward towards upon via "
-        "per than or nor although though unless despite everyone everybody everything someone "
-        "somebody something anyone anybody anything nobody nothing others else oh hey wow yeah "
-        "hmm uh um huh ugh ah whoa oops"
-    )
+FUNCTION_WORDS = (CONJUNCTIONS | DEFINITE | INDEFINITE | PLACE_PREPOSITIONS) | _words(
+    "i me mine myself you yours yourself we us ours ourselves it its itself these those what "
+    "which whom whose where why how whoever whatever whenever wherever whether whereas am is are "
+    "was were be been being has have had do does did can ca cannot could shall should will wo "
+    "would may might must of to for from with without at on onto by about against among amongst "
+    "amid amidst beside between during since toward towards upon via per than or nor although "
+    "though unless despite everyone everybody everything someone somebody something anyone "
+    "anybody anything nobody nothing others else oh hey wow yeah hmm uh um huh ugh ah whoa oops"
 )
 # Given names that are everyday words too. Lower-case text can't tell the two apart.
 EVERYDAY_WORDS = _words(
@@ -129,20 +114,19 @@ def common_names() -> dict[str, Sex | None]:
     """Some 700 frequent given names, in lower case, with their sex unless both bear them."""
     from faker.providers.person.en_US import Provider
 
-    return _by_sex(set(Provider.first_names_male), set(Provider.first_names_female))
+    return _by_sex(Provider)
 
 
 @cache
 def given_names() -> dict[str, Sex | None]:
-    """Some 7,000 given names, likewise."""
+    """Some 7,000 given names, in the same form."""
     from faker.providers.person.en import Provider
 
-    return (
-        _by_sex(set(Provider.first_names_male), set(Provider.first_names_female)) | common_names()
-    )
+    return _by_sex(Provider) | common_names()
 
 
-def _by_sex(male: set[str], female: set[str]) -> dict[str, Sex | None]:
+def _by_sex(provider: Any) -> dict[str, Sex | None]:
+    male, female = set(provider.first_names_male), set(provider.first_names_female)
     return {
         name.lower(): "male" if name not in female else "female" if name not in male else None
         for name in male | female

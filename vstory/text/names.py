@@ -1,14 +1,16 @@
-"""Finding the names of a story's characters."""
+"""Finding a story's names, and the placeholders such as `[male0]` that stand for them."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import cast
 
 from vstory.text import lexicon
 from vstory.text.lexicon import Sex
-from vstory.text.normalise import is_alphabetic, tokenise
-from vstory.text.placeholders import PERSON
+from vstory.text.words import is_alphabetic, tokenise
+
+PLACEHOLDER = re.compile(r"\[[a-z]+\d*\]")
+PERSON = re.compile(r"\[(male|female)(\d*)\]")
 
 _OPENERS = {"", '"', "'", ":", "(", "*", "--", "...", ".", "!", "?"}
 _BEFORE_A_NAME = {"and", "with", "to", "at", "tells", "told", "asks", "asked", "named"}
@@ -16,6 +18,21 @@ _AFTER_A_NAME = {"'s", "and", "is", "was", "has"}
 _NEVER_NAMES = {*lexicon.FUNCTION_WORDS, *lexicon.PRONOUNS, *lexicon.PLURAL_PRONOUNS}
 _ARTICLES = ("the", "a", "an")
 _NOISE = re.compile(r"(.)\1\1|^(ha|he|ho)\2|^(\w+)-\3-")  # Yesss, Hahaha, Tap-tap-tap
+
+
+def renumber(passages: list[str]) -> list[str]:
+    """Number each sex's placeholders by first mention, as the references are."""
+    seen: dict[str, list[str]] = {"male": [], "female": []}
+
+    def number(match: re.Match[str]) -> str:
+        sex, old = match.groups()
+        if not old:
+            return match[0]
+        if old not in seen[sex]:
+            seen[sex].append(old)
+        return f"[{sex}{seen[sex].index(old)}]"
+
+    return [PERSON.sub(number, passage) for passage in passages]
 
 
 @dataclass(frozen=True)
@@ -62,9 +79,7 @@ class NameFinder:
                 if _is_capitalised(token):
                     self._uses.setdefault(token, []).append(_Use(before, after))
         self._names = {token for token in self._uses if self._cased and self._is_name(token)}
-        self._listed: dict[tuple[str, ...], str] = {}
-        for character in characters:
-            self._listed[tuple(tokenise(character.lower()))] = character
+        self._listed = {tuple(tokenise(name.lower())): name for name in characters}
         for parts, character in list(self._listed.items()):
             for part in set(parts) - _NEVER_NAMES - lexicon.TITLES.keys():
                 if is_alphabetic(part) and len(part) > 2:
@@ -72,53 +87,66 @@ class NameFinder:
         self._longest = max(map(len, self._listed), default=0)
         self._families: dict[str, list[Name]] = {}  # by surname
 
-    def at(self, sentence: Sequence[str], place: int) -> Name | None:
-        word = sentence[place].lower()
+    def all_in(self, sentences: Iterable[Sequence[str]]) -> dict[int, Name]:
+        """Every name, by the position of its first token, counted over all these sentences."""
+        names, start = {}, 0
+        for sentence in sentences:
+            index = 0
+            while index < len(sentence):
+                if name := self.at(sentence, index):
+                    names[start + index] = name
+                index += name.length if name else 1
+            start += len(sentence)
+        return names
+
+    def at(self, sentence: Sequence[str], index: int) -> Name | None:
+        """The name that starts at this token, with its title and surname."""
+        word = sentence[index].lower()
         for length in (1, 3):  # other tokenizers cut the brackets off
-            if placeholder := PERSON.fullmatch("".join(sentence[place : place + length]).lower()):
+            if placeholder := PERSON.fullmatch("".join(sentence[index : index + length]).lower()):
                 return Name(placeholder[0], length, cast(Sex, placeholder[1]), listed=True)
         title = word.rstrip(".")
-        if title in lexicon.TITLES and self._follows_title(sentence, place + 1):
-            inner = self._name(sentence, place + 1, titled=True)
+        if title in lexicon.TITLES and self._follows_title(sentence, index + 1):
+            inner = self._name(sentence, index + 1, titled=True)
             if inner is not None:
                 sex = lexicon.TITLES[title] or inner.sex
-                family = self._families.get(sentence[place + 1].lower(), [])
+                family = self._families.get(sentence[index + 1].lower(), [])
                 if kin := next((name for name in family if name.sex in (sex, None)), None):
                     return replace(kin, length=2)
                 # Mr. and Mrs. Smith are two people.
                 is_other = bool(family) or (title == "mrs" and not inner.listed)
-                key = f"{title} {sentence[place + 1].lower()}" if is_other else inner.key
+                key = f"{title} {sentence[index + 1].lower()}" if is_other else inner.key
                 return Name(key, inner.length + 1, sex, inner.listed and not is_other)
-        return self._name(sentence, place, titled=False)
+        return self._name(sentence, index, titled=False)
 
-    def _follows_title(self, sentence: Sequence[str], place: int) -> bool:
-        if place >= len(sentence) or not is_alphabetic(sentence[place]):
+    def _follows_title(self, sentence: Sequence[str], index: int) -> bool:
+        if index >= len(sentence) or not is_alphabetic(sentence[index]):
             return False
-        return sentence[place].istitle() or (not self._cased and sentence[place - 1].endswith("."))
+        return sentence[index].istitle() or (not self._cased and sentence[index - 1].endswith("."))
 
-    def _name(self, sentence: Sequence[str], place: int, titled: bool) -> Name | None:
-        word = sentence[place].lower()
+    def _name(self, sentence: Sequence[str], index: int, titled: bool) -> Name | None:
+        word = sentence[index].lower()
         for length in range(self._longest, 0, -1):
-            parts = tuple(token.lower() for token in sentence[place : place + length])
+            parts = tuple(token.lower() for token in sentence[index : index + length])
             is_listed = len(parts) == length and parts in self._listed
-            if is_listed and self._means_person(sentence, place):
-                return self._with_surname(sentence, place, self._listed[parts], length, listed=True)
-        if word in self._families and sentence[place].istitle():
+            if is_listed and self._means_person(sentence, index):
+                return self._with_surname(sentence, index, self._listed[parts], length, listed=True)
+        if word in self._families and sentence[index].istitle():
             return replace(self._families[word][0], length=1)
-        if titled or self._is_unlisted_name(sentence, place):
-            return self._with_surname(sentence, place, word.title(), 1, listed=False)
+        if titled or self._is_unlisted_name(sentence, index):
+            return self._with_surname(sentence, index, word.title(), 1, listed=False)
         return None
 
     def _with_surname(
-        self, sentence: Sequence[str], place: int, key: str, length: int, listed: bool
+        self, sentence: Sequence[str], index: int, key: str, length: int, listed: bool
     ) -> Name:
         first = key.lower().split()[0]
         sex = None if first in lexicon.ANIMALS else lexicon.given_names().get(first)
         name = Name(key, length, sex, listed)
-        after = sentence[place + length] if place + length < len(sentence) else ""
+        after = sentence[index + length] if index + length < len(sentence) else ""
         surname = after.lower()
         if after.istitle() and surname not in _NEVER_NAMES and (surname,) not in self._listed:
-            if not listed and (surname in lexicon.ANIMALS or self._is_shared(sentence[place])):
+            if not listed and (surname in lexicon.ANIMALS or self._is_shared(sentence[index])):
                 name = replace(name, key=f"{key} {after}", sex=None)
             self._families.setdefault(after.lower(), []).append(name)
             return replace(name, length=length + 1)
@@ -129,24 +157,24 @@ class NameFinder:
         followers = [use.after for use in self._uses.get(token, ())]
         return len(set(followers)) > 1 and all(map(_is_capitalised, followers))
 
-    def _means_person(self, sentence: Sequence[str], place: int) -> bool:
-        """Will is a character, and will is a verb."""
-        token = sentence[place]
+    def _means_person(self, sentence: Sequence[str], index: int) -> bool:
+        """Whether a character's name is used as one here: Will is a person, and will a verb."""
+        token = sentence[index]
         if token.lower() not in lexicon.EVERYDAY_WORDS | _NEVER_NAMES:
             return True
         if self._cased:
             return token[0].isupper()
-        before = sentence[place - 1].lower() if place else ""
-        after = sentence[place + 1].lower() if place + 1 < len(sentence) else ""
+        before = sentence[index - 1].lower() if index else ""
+        after = sentence[index + 1].lower() if index + 1 < len(sentence) else ""
         if before in lexicon.DEFINITE | lexicon.INDEFINITE:
             return False
         is_subject = after in _AFTER_A_NAME or after.endswith("ed")
         is_object = before in _BEFORE_A_NAME and not is_alphabetic(after)
         return is_subject or is_object or before in _OPENERS
 
-    def _is_unlisted_name(self, sentence: Sequence[str], place: int) -> bool:
-        token, word = sentence[place], sentence[place].lower()
-        before = sentence[place - 1].lower() if place else ""
+    def _is_unlisted_name(self, sentence: Sequence[str], index: int) -> bool:
+        token, word = sentence[index], sentence[index].lower()
+        before = sentence[index - 1].lower() if index else ""
         is_common = word in lexicon.common_names() and word not in lexicon.EVERYDAY_WORDS
         if not self._cased:
             return is_common and before not in _ARTICLES and word not in lexicon.PERSON_NOUNS

@@ -11,6 +11,7 @@ _LABEL = (
     r"|^[ \t]*(?:[*_]*\d{1,2}[.)][*_]*|[-*\u2022])[ \t]+(?=\S)"
 )
 _BREAK = r"(?-i:\\n)|<br ?/?>|(?<=[.!?] )\|+(?= )"
+_THOUGHT = r"[a-z_:]{0,12}(?:think|thought|reason|reflect|scratchpad|analysis)[a-z_]{0,12}"
 # In the order of their removal.
 _MARKS = {
     name: re.compile(pattern, re.IGNORECASE | re.MULTILINE)
@@ -21,8 +22,9 @@ _MARKS = {
             r"|\A\s*(?:<\w+>)*user$.*^(?:<start_of_turn>)?model$"
         ),
         "reasoning (</think>)": (
-            r"(?s)\A.*(?:</(?:think|thinking|reasoning)>|<\|channel\|>final|assistantfinal)"
-            r"|<think(?:ing)?>.*"
+            rf"(?s)\A.*(?:[<\[\u25c1]/{_THOUGHT}[>\]\u25b7]|<\|end_of_{_THOUGHT}\|>"
+            rf"|<\|channel\|>final|assistantfinal)"
+            rf"|(?:[<\u25c1]{_THOUGHT}[>\u25b7]|\[think\]|<\|begin_of_{_THOUGHT}\|>).*"
         ),
         "special tokens": (
             r"<\|[^|>\n]{1,40}\|>|</?(?!unk>)[a-z_]{1,20}>|\[(?:CLS|PAD|BOS|EOS)\]"
@@ -33,7 +35,7 @@ _MARKS = {
         "a preface or an offer of help": (
             r"\A\s*(?:(?:sure|certainly|of course|okay)[!,.] *)?here(?:.s| is| are) [^\n:.]*"
             r"\b(?:story|narrative|tale)\b[^\n:]*(?::|\n)"
-            r"|^(?:let me know|would you like|i hope (?:you|this))[^\n]*\s*\Z"
+            r"|\n[ \r]*\n(?:let me know|would you like|i hope (?:you|this))[^\n]*\s*\Z"
             r"|^[*_]*story[*_]*:[*_]*"
         ),
         "labels (Image 1:)": _LABEL,
@@ -54,11 +56,14 @@ _NUMBER = re.compile(r"(?<=[.!?\"]) +(?=\d{1,2}[.)] )")
 
 def marks(text: str) -> list[str]:
     """The names of all that is no part of the story."""
-    found = []
+    names = []
     for name, pattern in _MARKS.items():
-        text, count = pattern.subn("\n" * (pattern.pattern == _BREAK), text)
-        found += [name] * bool(count)
-    return found + ["JSON or Python data"] * bool(_DATA.match(text))
+        text, count = pattern.subn("\n" if pattern.pattern == _BREAK else "", text)
+        if count:
+            names.append(name)
+    if _DATA.match(text):
+        names.append("JSON or Python data")
+    return names
 
 
 def clean(text: str) -> list[str]:
@@ -76,5 +81,5 @@ def clean(text: str) -> list[str]:
             data = data.get("story", data.get("passages"))
         if isinstance(data, str | list) and all(isinstance(part, str) for part in data):
             inner = (data if isinstance(data, str) else _CUT.join(data)).split(_CUT)
-            parts = [part for each in inner for part in clean(each)]
+            parts = [part for piece in inner for part in clean(piece)]
     return [" ".join(part.split()) for part in parts if part.strip()] or [""]

@@ -1,1 +1,1 @@
-"""Pretrained detectors and image encoders."""
+"""Pretrained models that read pictures: detectors, faces, encoders and the cast tracker."""

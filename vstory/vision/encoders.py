@@ -2,7 +2,6 @@
 
 import math
 from inspect import signature
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -11,22 +10,20 @@ import torch
 from torch import Tensor
 
 from vstory.core.components import is_component
+from vstory.core.devices import Hardware
 from vstory.core.errors import SettingError
 from vstory.core.files import hash_text
 from vstory.core.fingerprints import module_fingerprints
+from vstory.core.hub import Reloaded, fetch_config, is_folder, load_pretrained, loading
+from vstory.core.pretrained import fingerprint, load_transformer
 from vstory.core.settings import RuntimeSettings
-from vstory.runtime.hardware import Hardware
-from vstory.runtime.hub import fetch_config, loading
-from vstory.runtime.linear import freeze_linears
-from vstory.runtime.pretrained import fingerprint, load_transformer
-from vstory.runtime.reloading import Reloaded
 from vstory.vision.settings import CnnSettings, EncoderSettings, custom_encoder_class
 
 _GRID_STRIDE, _GRID_INPUT = 16, 224
 
 
 class Encoder(Reloaded):
-    """Stretches each image to a square, since a centre crop would cut people off."""
+    """Turns images into rows. It stretches each to a square, since a crop would cut people off."""
 
     layer, rows = "pooled", 1  # the rows are per image
     section: str  # of params.yaml
@@ -36,24 +33,26 @@ class Encoder(Reloaded):
     ) -> None:
         self.weights = fingerprint(model)
         self.preprocessing = f"bicubic stretch to {size}, mean {mean}, std {std}"
-        self.runtime = RuntimeSettings.model_validate({"precision": hardware.precision})
         self.size, self._hardware = size, hardware
         self._model = model.eval().to(hardware.device, memory_format=torch.channels_last)
-        freeze_linears(self._model)
         self._mean, self._std = (torch.tensor(x, device=hardware.device) * 255 for x in (mean, std))
         self.width: int = self.encode([np.zeros((size, size, 3), np.uint8)]).shape[1]
+
+    @property
+    def runtime(self) -> RuntimeSettings:
+        return RuntimeSettings.model_validate({"precision": self._hardware.precision})
 
     def resize(self, image: PIL.Image.Image) -> np.ndarray:
         return np.asarray(image.resize((self.size, self.size), PIL.Image.Resampling.BICUBIC))
 
     def encode(self, resized: list[np.ndarray]) -> np.ndarray:
-        """[images * rows, width]"""
+        """The features of resized images, as [images * rows, width]."""
         return self.on_device(resized).cpu().numpy()
 
     @torch.inference_mode()
     def on_device(self, resized: list[np.ndarray]) -> Tensor:
-        """Returns before a GPU is done, so that the next batch is copied while it computes."""
-        pixels = self._hardware.send(np.stack(resized))
+        """Like `encode`, but returns before a GPU is done, so that the next batch can be sent."""
+        pixels = self._hardware.send(np.stack(resized))  # [images, size, size, 3]
         with self._hardware.autocast():
             features = self._forward(((pixels - self._mean) / self._std).permute(0, 3, 1, 2))
         return features.float().flatten(0, -2)
@@ -71,13 +70,13 @@ class PooledEncoder(Encoder):
         self.section, setting = section, f"{section}.model"
         model = load_transformer(AutoModel, setting, settings.model, may_lack_pooler=True)
         model = getattr(model, "vision_model", model)  # of CLIP and its kin
+        processor = load_pretrained(AutoImageProcessor.from_pretrained, setting, settings.model)
         with loading(setting, settings.model):
-            processor = AutoImageProcessor.from_pretrained(settings.model)
             edges = processor.crop_size if processor.do_center_crop else processor.size
-            own = edges.get("height") or edges["shortest_edge"]
-            size = settings.size or own
+            native_size = edges.get("height") or edges["shortest_edge"]
+            size = settings.size or native_size
             settings.require_whole_patches(getattr(model.config, "patch_size", None), section)
-            self._options = {} if size == own else _resizing_options(model, size)
+            self._options = {} if size == native_size else _resizing_options(model, size)
             mean, std = list(processor.image_mean), list(processor.image_std)
             super().__init__(model, size, mean, std, hardware)
 
@@ -101,11 +100,9 @@ class TimmEncoder(Encoder):
     """A timm model's pooled output."""
 
     def __init__(self, settings: EncoderSettings, hardware: Hardware, section: str) -> None:
-        import timm
-
         self.section = section
+        model = load_pretrained(_load_timm, f"{section}.model", settings.model, num_classes=0)
         with loading(f"{section}.model", settings.model):
-            model: Any = timm.create_model(timm_name(settings.model), True, num_classes=0)
             config = model.pretrained_cfg
             if settings.size and hasattr(model, "set_input_size"):
                 model.set_input_size((settings.size, settings.size))
@@ -120,18 +117,17 @@ class CustomEncoder(Encoder):
 
     def __init__(self, settings: EncoderSettings, hardware: Hardware, section: str) -> None:
         self.section, self._hardware, self._name = section, hardware, settings.model
-        self.runtime = RuntimeSettings.model_validate({"precision": hardware.precision})
         self.size = settings.size or 0
-        kind, own = custom_encoder_class(settings, section)
-        self._model = kind.__new__(kind)
-        self._model.settings = own  # first, so that its __init__ can read them
+        encoder_class, class_settings = custom_encoder_class(settings, section)
+        self._model = encoder_class.__new__(encoder_class)
+        self._model.settings = class_settings  # first, so that its __init__ can read them
         self._model.__init__()
         # Without vstory's own code, or an upgrade would make its bundles refuse these features.
-        code = module_fingerprints(kind.__module__).items()
+        code = module_fingerprints(encoder_class.__module__).items()
         parts = [digest for module, digest in code if module.partition(".")[0] != "vstory"]
         if isinstance(self._model, torch.nn.Module):
             parts.append(fingerprint(self._model.eval().to(hardware.device)))
-        self.weights = hash_text(f"{parts} {own.model_dump_json()} {self.size}")[:16]
+        self.weights = hash_text(f"{parts} {class_settings.model_dump_json()} {self.size}")[:16]
         self.width = self.encode([self.resize(PIL.Image.new("RGB", (224, 224)))]).shape[1]
 
     def resize(self, image: PIL.Image.Image) -> np.ndarray:
@@ -151,7 +147,9 @@ class CustomEncoder(Encoder):
         return torch.from_numpy(rows)
 
 
-def load_encoder(settings: EncoderSettings, hardware: Hardware, section: str) -> Encoder:
+def load_encoder(settings: Any, hardware: Hardware, section: str) -> Encoder:
+    if isinstance(settings, CnnSettings):
+        return GridEncoder(settings, hardware)
     if is_component(settings.model):
         return CustomEncoder(settings, hardware, section)
     is_transformers = "model_type" in fetch_config(f"{section}.model", settings.model)
@@ -166,8 +164,7 @@ class GridEncoder(Encoder):
     def __init__(self, settings: CnnSettings, hardware: Hardware) -> None:
         import timm
 
-        with loading("cnn.model", settings.model):
-            whole: Any = timm.create_model(timm_name(settings.model), pretrained=True)
+        whole = load_pretrained(_load_timm, "cnn.model", settings.model)
         stages = list(getattr(whole, "feature_info", []))
         strides = [stage["reduction"] for stage in stages]
         if strides.count(_GRID_STRIDE) != 1:
@@ -188,6 +185,18 @@ class GridEncoder(Encoder):
 
 
 def timm_name(name: str) -> str:
-    if Path(name).is_dir():
+    if is_folder(name):
         return f"local-dir:{name}"
     return name.removeprefix("timm/") if name.startswith("timm/") else f"hf-hub:{name}"
+
+
+def _load_timm(name: str, revision: str | None = None, **options: Any) -> Any:
+    import timm
+
+    source = timm_name(name)
+    if source.startswith("hf-hub:"):
+        source += f"@{revision}"
+    elif revision:  # timm knows this model's config, and fetches only its weights
+        weights = {"hf_hub_id": f"{name}@{revision}", "hf_hub_filename": None}
+        options["pretrained_cfg_overlay"] = weights
+    return timm.create_model(source, pretrained=True, **options)

@@ -3,10 +3,11 @@
 from collections.abc import Iterable
 from typing import Any, Literal, Self
 
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
 from vstory.core.components import import_name, is_component, settings_class
 from vstory.core.errors import SettingError, suggest
+from vstory.core.hub import TRACKER_ENCODER
 from vstory.core.params import validated
 from vstory.core.settings import Settings
 
@@ -56,11 +57,11 @@ class EncoderSettings(Settings):
 
 def custom_encoder_class(settings: EncoderSettings, section: str) -> tuple[Any, Settings]:
     """The user's class that `model` names, and its own settings."""
-    kind = import_name(settings.model, f"params.yaml, {section}.model")
-    if not (isinstance(kind, type) and hasattr(kind, "encode")):
+    cls = import_name(settings.model, f"params.yaml, {section}.model")
+    if not (isinstance(cls, type) and hasattr(cls, "encode")):
         fault = f"{settings.model} is no class with a method `encode`."
         raise SettingError(f"{section}.model", fault, "Give it `encode(self, images)`.")
-    return kind, validated(settings.settings, settings_class(kind), f"{section}.settings")
+    return cls, validated(settings.settings, settings_class(cls), f"{section}.settings")
 
 
 class CnnSettings(Settings):
@@ -76,11 +77,14 @@ class FaceSettings(Settings):
 
 
 class TrackSettings(Settings):
-    model: str = "facebook/dinov2-small"  # the tracker is fitted to these weights
+    model: str = TRACKER_ENCODER
     faces: bool = True
     min_score: float = Field(default=0.8, ge=0, le=1)  # of a person box
-    min_height: float = Field(
-        default=0.15, ge=0, le=1
-    )  # of a person box, as a share of the image's
+    min_height: float = Field(default=0.15, ge=0, le=1)  # of a person box, over the image's
     keep_labels: bool = False  # a sequence that the data set labels is not tracked
     sheets: int = Field(default=50, ge=0)
+
+    @field_validator("model")
+    @classmethod
+    def _pin(cls, name: str) -> str:
+        return TRACKER_ENCODER if name == TRACKER_ENCODER.partition("@")[0] else name

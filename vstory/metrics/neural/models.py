@@ -1,72 +1,73 @@
-"""The image-text model and the language model that the neural metrics run."""
+"""The image-text model of the neural metrics. Its vectors are cached on disk."""
 
-from collections.abc import Iterable
+import sqlite3
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import closing
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
-import transformers
+from PIL import Image
+from tqdm import tqdm
+from transformers import AutoImageProcessor, AutoModel, AutoTokenizer
 
 from vstory.core.batching import batched
+from vstory.core.devices import choose_hardware
 from vstory.core.errors import InputError
-from vstory.core.files import hash_file
-from vstory.core.images import BadImageError, decode
+from vstory.core.files import cache_folder, hash_file, hash_text
+from vstory.core.hub import load_pretrained
+from vstory.core.images import BadImageError, decode, measure
+from vstory.core.pretrained import fingerprint, load_transformer
 from vstory.core.settings import RuntimeSettings
-from vstory.metrics.neural.cache import cached
-from vstory.runtime.hardware import choose_hardware
-from vstory.runtime.hub import loading
-from vstory.runtime.pretrained import fingerprint, load_transformer
-from vstory.text.normalise import sentence_texts
+from vstory.text.words import sentence_texts
 
-Tokens = tuple[int, ...]
+T = TypeVar("T")
 
 _BATCH = 16
-_TOKENS_AT_ONCE = 512  # the logits take 200 kB for each
 
 
-class _Model:
-    def __init__(self, kind: Any, setting: str, name: str, runtime: RuntimeSettings) -> None:
-        self.hardware = choose_hardware(runtime)
-        self.model = load_transformer(kind, setting, name)
-        with loading(setting, name):
-            self.tokenizer = transformers.AutoTokenizer.from_pretrained(name)
-        self.identity = f"{fingerprint(self.model)} {self.hardware.precision}"
-        self.model.to(self.hardware.device)
-
-    def cached(self, task: str, inputs: dict[str, Any], run: Any) -> dict[str, np.ndarray]:
-        # One context around all batches, so that the weights are cast once.
-        with torch.no_grad(), self.hardware.autocast():
-            return cached(task, self.identity, inputs, run, _BATCH)
-
-
-class ImageTextModel(_Model):
+class ImageTextModel:
     """Unit vectors of pictures and passages, from a model such as SigLIP or CLIP."""
 
     def __init__(self, setting: str, name: str, runtime: RuntimeSettings) -> None:
-        super().__init__(transformers.AutoModel, setting, name, runtime)
+        self.hardware = choose_hardware(runtime)
+        self.model = load_transformer(AutoModel, setting, name)
         if not all(hasattr(self.model, f"get_{side}_features") for side in ("image", "text")):
-            raise InputError(
-                f"{setting}: '{name}' is no image-text model.", "Name a SigLIP or CLIP model."
-            )
-        with loading(setting, name):
-            self._processor = transformers.AutoImageProcessor.from_pretrained(name)
+            fault = f"{setting}: '{name}' is no image-text model."
+            raise InputError(fault, "Name a SigLIP or CLIP model.")
+        self._tokenizer: Any = load_pretrained(AutoTokenizer.from_pretrained, setting, name)
+        self._processor: Any = load_pretrained(AutoImageProcessor.from_pretrained, setting, name)
         self._window = self.model.config.text_config.max_position_embeddings
+        self._identity = f"{fingerprint(self.model)} {self.hardware.precision}"
+        self.model.to(self.hardware.device)
 
-    def images(self, paths: Iterable[Path]) -> dict[Path, np.ndarray]:
+    def images(
+        self, paths: Iterable[Path], max_megapixels: float, limit_setting: str
+    ) -> dict[Path, np.ndarray]:
+        def open_image(path: Path) -> Image.Image:
+            raw = path.read_bytes()
+            try:
+                measure(raw, max_megapixels, limit_setting)
+                return decode(raw, max_megapixels=max_megapixels)
+            except BadImageError as error:
+                raise InputError(f"{path}: {error}.", "Replace it, or remove it.") from None
+
         hashes = {path: hash_file(path) for path in dict.fromkeys(paths)}
-        found = self.cached("pictures", {key: path for path, key in hashes.items()}, self._images)
-        return {path: found[key] for path, key in hashes.items()}
+        files = {digest: path for path, digest in hashes.items()}
+        vectors = self._cached("pictures", files, lambda some: self._images(map(open_image, some)))
+        return {path: vectors[digest] for path, digest in hashes.items()}
 
     def texts(self, texts: Iterable[str]) -> dict[str, np.ndarray]:
         """A text too long for the model is the mean of its sentences."""
         pieces = {text: self._pieces(text.lower()) for text in dict.fromkeys(texts)}
-        found = self.cached("passages", {p: p for ps in pieces.values() for p in ps}, self._texts)
-        sums = {text: np.sum([found[piece] for piece in each], 0) for text, each in pieces.items()}
+        distinct = {piece: piece for of_text in pieces.values() for piece in of_text}
+        vectors = self._cached("passages", distinct, self._texts)
+        sums = {text: np.sum([vectors[piece] for piece in pieces[text]], 0) for text in pieces}
         return {text: vector / np.linalg.norm(vector) for text, vector in sums.items()}
 
     def _pieces(self, text: str) -> list[str]:
-        if len(self.tokenizer(text).input_ids) <= self._window or len(text) < 2:
+        if len(self._tokenizer(text).input_ids) <= self._window or len(text) < 2:
             return [text]
         parts = sentence_texts(text)
         if len(parts) < 2:  # one long sentence is halved, between words if it has several
@@ -74,64 +75,46 @@ class ImageTextModel(_Model):
             parts = [text[:middle], text[middle:]]
         return [piece for part in parts for piece in self._pieces(part.strip())]
 
-    def _images(self, paths: list[Path]) -> np.ndarray:
-        images = []
-        for path in paths:
-            try:
-                images.append(decode(path.read_bytes()))
-            except BadImageError as error:
-                raise InputError(f"{path}: {error}.", "Replace it, or remove it.") from None
-        return self._unit(
-            self.model.get_image_features, self._processor(images, return_tensors="pt")
-        )
+    def _images(self, images: Iterable[Image.Image]) -> np.ndarray:
+        inputs = self._processor(list(images), return_tensors="pt")
+        return self._unit_vectors(self.model.get_image_features, inputs)
 
     def _texts(self, texts: list[str]) -> np.ndarray:
         # SigLIP was trained on text padded to the full window, and fails without the padding.
         padded = {"padding": "max_length", "max_length": self._window, "return_tensors": "pt"}
-        return self._unit(self.model.get_text_features, self.tokenizer(texts, **padded))
+        return self._unit_vectors(self.model.get_text_features, self._tokenizer(texts, **padded))
 
-    def _unit(self, features: Any, inputs: Any) -> np.ndarray:
-        vectors = features(**inputs.to(self.hardware.device)).pooler_output
+    def _unit_vectors(self, encode: Callable[..., Any], inputs: Any) -> np.ndarray:
+        vectors = encode(**inputs.to(self.hardware.device)).pooler_output  # [batch, width]
         return torch.nn.functional.normalize(vectors.float()).cpu().numpy()
 
-
-class LanguageModel(_Model):
-    """Log-likelihoods from a causal language model."""
-
-    def __init__(self, setting: str, name: str, runtime: RuntimeSettings) -> None:
-        super().__init__(transformers.AutoModelForCausalLM, setting, name, runtime)
-        start, self._end = self.tokenizer.bos_token_id, self.tokenizer.eos_token_id
-        self._start = self._end if start is None else start
-        if self._end is None:
-            raise InputError(
-                f"{setting}: '{name}' is no causal language model.", "Name one such as GPT-2."
-            )
-        self.window: int = (
-            min(getattr(self.model.config, "max_position_embeddings", 2048), 2048) - 1
-        )
-        if self.model.config.model_type == "gpt2" and runtime.precision != "fp32":
-            # Its logits lie near -100, where bf16 steps by 0.5. Centring changes no probability.
-            head = self.model.lm_head
-            head.weight = torch.nn.Parameter(head.weight - head.weight.mean(0))
-
-    def tokens(self, sentence: str) -> Tokens:
-        """With a space before it, so that a sentence has the same tokens wherever it stands."""
-        return tuple(self.tokenizer(f" {sentence}", add_special_tokens=False).input_ids)
-
-    def log_likelihoods(self, texts: Iterable[Tokens]) -> dict[Tokens, float]:
-        """Of each text as a whole document: that it ends where it does counts too."""
-        by_length = {str(text): text for text in sorted(set(texts), key=lambda t: (len(t), t))}
-        found = self.cached("likelihoods", by_length, self._batch)
-        return {text: float(found[key][0]) for key, text in by_length.items()}
-
-    def _batch(self, texts: list[Tokens]) -> np.ndarray:
-        sums = []
-        for part in batched(texts, max(1, _TOKENS_AT_ONCE // (len(texts[-1]) + 1))):
-            rows = [torch.tensor([self._start, *text, self._end]) for text in part]
-            ids = torch.nn.utils.rnn.pad_sequence(rows, True, -100).to(self.hardware.device)
-            logits = self.model(ids[:, :-1].clamp(min=0), use_cache=False).logits.float()
-            nats = torch.nn.functional.cross_entropy(
-                logits.flatten(0, 1), ids[:, 1:].flatten(), reduction="none"
-            )
-            sums += nats.view(len(rows), -1).sum(1).tolist()
-        return -np.array(sums)[:, None]
+    def _cached(
+        self, task: str, inputs: Mapping[str, T], embed: Callable[[list[T]], np.ndarray]
+    ) -> dict[str, np.ndarray]:
+        """A vector for each input, from the cache or from `embed`. A key identifies its content."""
+        path = cache_folder() / "scoring-v1.sqlite"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        keys = {name: hash_text(f"{task} {self._identity} {name}") for name in inputs}
+        vectors = {}
+        try:
+            # One autocast around all batches, so that the weights are cast once.
+            with (
+                closing(sqlite3.connect(path, timeout=60)) as db,
+                torch.no_grad(),
+                self.hardware.autocast(),
+            ):
+                db.execute("CREATE TABLE IF NOT EXISTS vectors (key TEXT PRIMARY KEY, vector BLOB)")
+                for name, key in keys.items():
+                    for (blob,) in db.execute("SELECT vector FROM vectors WHERE key = ?", [key]):
+                        vectors[name] = np.frombuffer(blob, np.float32)
+                batches = list(batched([name for name in inputs if name not in vectors], _BATCH))
+                for names in tqdm(batches, task, unit="batch", disable=None if batches else True):
+                    new = embed([inputs[name] for name in names]).astype(np.float32)
+                    vectors.update(zip(names, new, strict=True))
+                    with db:
+                        rows = [(keys[name], vectors[name].tobytes()) for name in names]
+                        db.executemany("INSERT OR REPLACE INTO vectors VALUES (?, ?)", rows)
+        except sqlite3.Error as error:
+            cure = "It is only a cache: delete it, or set VSTORY_CACHE to another folder."
+            raise InputError(f"{path}: {error}.", cure) from None
+        return vectors

@@ -1,1 +1,1 @@
-"""The GPT-2 storytellers of the Visual Coherence Loss paper."""
+"""The GPT storytellers of the Visual Coherence Loss paper."""

@@ -1,50 +1,61 @@
-"""Global and local features, through feed-forward encoders into GPT-2's embedding space."""
+"""Feed-forward encoders, which take image features into the decoder's embedding space."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from itertools import accumulate
-from typing import cast
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 
 from vstory.core.batching import cut
-from vstory.models.batches import Pictures
-from vstory.models.data import Example, Features
+from vstory.core.errors import SettingError
+from vstory.models.batches import FeatureRows, Pictures, indices
+from vstory.models.data import Example, Features, Standardise
 from vstory.models.gpt.settings import GptSettings
-from vstory.models.padding import indices
-from vstory.models.settings import CAST_STORES, CHARACTER_STORES, is_pooled
-from vstory.models.standardise import Standardise
-
-LOCAL_STORES = ("oracle", "obj")  # in the order that they take within an image
+from vstory.models.settings import BOX_STORE, CAST_STORES, CHARACTER_STORES, is_pooled
 
 
-def stores_read(stores: Collection[str]) -> list[str]:
-    """Those of a run's stores that GPT-2 reads, the ones with a vector per image first."""
-    others = (store for store in (*LOCAL_STORES, *CHARACTER_STORES) if store in stores)
-    return [*filter(is_pooled, stores), *others]
+def stores_read(stores: Collection[str], local_stores: tuple[str, ...]) -> list[str]:
+    """Pick the stores that the encoders read. Those with one vector per image come first."""
+    others = [store for store in (*local_stores, *CHARACTER_STORES) if store in stores]
+    return list(dict.fromkeys([*filter(is_pooled, stores), *others]))
 
 
 @dataclass(frozen=True)
 class Encoded:
-    images: Tensor  # [images, width]
-    local: Tensor  # [rows, width], image after image
+    """A batch's features, as input vectors of the decoder."""
+
+    images: Tensor  # [images, hidden]: the global features
+    local: Tensor  # [rows, hidden]: the local features, image after image
     counts: tuple[int, ...]  # local rows per image
     is_person: tuple[bool, ...]  # per local row
 
-    def with_leading(self, rows: Tensor) -> "Encoded":
-        """With `rows` [images, count, width] before each image's local features."""
-        local, count = self.local.split(list(self.counts)), rows.shape[1]
-        persons = cut(list(self.is_person), self.counts)
-        return Encoded(
-            self.images,
-            torch.cat([each for pair in zip(rows, local, strict=True) for each in pair]),
-            tuple(count + own for own in self.counts),
-            tuple(each for own in persons for each in [False] * count + own),
-        )
+    def local_by_image(self) -> tuple[Tensor, ...]:
+        """Give a tensor [local features, hidden] for each image."""
+        return self.local.split(list(self.counts))
+
+    def pick_boxes(self, by_image: Sequence[Tensor], which: str) -> list[Tensor]:
+        """From a vector per local feature of each image, keep those of "persons", or "all".
+
+        An image may have fewer vectors than features, since a row drops the last ones for room.
+        """
+        picked = []
+        for vectors, flags in zip(by_image, cut(list(self.is_person), self.counts), strict=True):
+            kept = [n for n in range(len(vectors)) if flags[n] or which == "all"]
+            picked.append(vectors[indices(kept, vectors.device)])
+        return picked
+
+    def with_leading(self, vectors: Tensor) -> "Encoded":
+        """Put `vectors` [images, count, hidden] before each image's local features."""
+        images, count = vectors.shape[:2]
+        leading = FeatureRows(vectors.flatten(0, 1), (count,) * images)
+        return _join(self.images, [leading, FeatureRows(self.local, self.counts, self.is_person)])
 
 
 class FeatureEncoder(nn.Module):
+    """Takes one store's rows from [rows, width] to [rows, hidden]."""
+
     def __init__(self, width: int, hidden: int, settings: GptSettings) -> None:
         super().__init__()
         self.standardise = Standardise(width)
@@ -59,53 +70,82 @@ class FeatureEncoder(nn.Module):
 
 
 class Encoders(nn.ModuleDict):
-    """One encoder per store."""
+    """One `FeatureEncoder` per store, by the store's name."""
 
-    def __init__(self, widths: dict[str, int], hidden: int, settings: GptSettings) -> None:
-        super().__init__({s: FeatureEncoder(n, hidden, settings) for s, n in widths.items()})
+    def __init__(
+        self,
+        widths: dict[str, int],
+        local_stores: tuple[str, ...],
+        hidden: int,
+        settings: GptSettings,
+    ) -> None:
+        super().__init__()
+        for store, width in widths.items():
+            self[store] = FeatureEncoder(width, hidden, settings)
+        self.local_stores = [store for store in local_stores if store in widths]
+        self.global_stores = [s for s in widths if is_pooled(s) and s not in local_stores]
+        self.global_width = sum(widths[store] for store in self.global_stores)
+        self.has_boxes = BOX_STORE in widths
+
+    @staticmethod
+    def check_stores(stores: Collection[str], run: str) -> None:
+        """Refuse a run that has no global feature, or a character feature without its boxes."""
+        key = f"runs.{run}.stores"
+        if not any(map(is_pooled, stores)):
+            raise SettingError(key, "gpt needs the store global.", "Add it, or one of `features`.")
+        for store in CHARACTER_STORES:
+            if store in stores and BOX_STORE not in stores:
+                raise SettingError(key, f"{store} needs the store {BOX_STORE}.", "Add it.")
 
     def fit(self, features: Features, training: list[Example]) -> None:
-        for store, encoder in self.items():
-            cast(FeatureEncoder, encoder).standardise.fit(features, store, training)
+        """Take each store's mean and spread from the training images."""
+        for store in self:
+            self._standardise(store).fit(features, store, training)
 
-    def standardised(self, pictures: Pictures) -> Tensor:
-        """[images, widths]: the stores with a vector per image, side by side."""
-        scales = {s: self.get_submodule(f"{s}.standardise") for s in self if is_pooled(s)}
-        return torch.cat([scale(pictures.features[s].values) for s, scale in scales.items()], 1)
+    def global_features(self, pictures: Pictures) -> Tensor:
+        """Give the standardised global features side by side: [images, global_width]."""
+        stores, features = self.global_stores, pictures.features
+        return torch.cat([self._standardise(store)(features[store].values) for store in stores], 1)
 
     def forward(self, pictures: Pictures) -> Encoded:
-        encoded = {s: encode(pictures.features[s].values) for s, encode in self.items()}
-        first, *further = (encoded[store] for store in self if is_pooled(store))
-        images = sum(further, first)
-        for store in (store for store in CHARACTER_STORES if store in self):
-            # A person who lacks the feature, such as a face, has no row, and gets nothing added.
-            owners = indices(_owners(pictures, store), images.device)
-            encoded["obj"] = encoded["obj"].index_add(0, owners, encoded[store])
-        for store in (store for store in CAST_STORES if store in self):
-            # The image opens its passage, and there the slots are at hand without a search.
-            counts = pictures.features[store].counts
-            homes = [image for image, count in enumerate(counts) for _ in range(count)]
-            images = images.index_add(0, indices(homes, images.device), encoded[store])
-        local = [store for store in LOCAL_STORES if store in self]
-        by_image: list[list[int]] = [[] for _ in images]
-        is_person: list[bool] = []
-        for rows in (pictures.features[store] for store in local):
-            places = list(range(len(is_person), len(is_person) + len(rows.values)))
-            for image, own in zip(by_image, cut(places, rows.counts), strict=True):
-                image += own
-            is_person += rows.is_person or [False] * len(places)
-        order = [row for image in by_image for row in image]
-        values = torch.cat([images[:0], *(encoded[store] for store in local)])
-        return Encoded(
-            images,
-            values[indices(order, images.device)],
-            tuple(map(len, by_image)),
-            tuple(is_person[row] for row in order),
-        )
+        features = pictures.features
+        encoded = {store: self[store](features[store].values) for store in self}  # [rows, hidden]
+        images = torch.stack([encoded[store] for store in self.global_stores]).sum(0)
+        for store in self:
+            if store in CHARACTER_STORES:
+                # It is added to its person's box. A person who lacks it has no row.
+                boxes = indices(_box_rows(features[store], features[BOX_STORE]), images.device)
+                encoded[BOX_STORE] = encoded[BOX_STORE].index_add(0, boxes, encoded[store])
+            if store in CAST_STORES:
+                # Who is shown is added to the image too, which stands right before its passage.
+                owners = indices(features[store].images(), images.device)
+                images = images.index_add(0, owners, encoded[store].to(images.dtype))
+        local = [
+            FeatureRows(encoded[store], features[store].counts, features[store].is_person)
+            for store in self.local_stores
+        ]
+        return _join(images, local)
+
+    def _standardise(self, store: str) -> Any:
+        return self[store].standardise
 
 
-def _owners(pictures: Pictures, store: str) -> list[int]:
-    """For each row of a character feature, its person's row among the batch's objects."""
-    rows, firsts = pictures.features[store], accumulate(pictures.features["obj"].counts, initial=0)
-    by_image = cut(list(rows.detections), rows.counts)
-    return [first + place for first, own in zip(firsts, by_image, strict=False) for place in own]
+def _box_rows(characters: FeatureRows, boxes: FeatureRows) -> list[int]:
+    """For each row of a character feature, find its person's row among the batch's boxes."""
+    first_box = list(accumulate(boxes.counts, initial=0))
+    pairs = zip(characters.images(), characters.detections, strict=True)
+    return [first_box[image] + detection for image, detection in pairs]
+
+
+def _join(images: Tensor, kinds: list[FeatureRows]) -> Encoded:
+    """Gather several kinds of local features image after image, in their order within each."""
+    values = torch.cat([images[:0], *(kind.values for kind in kinds)])
+    owners = [image for kind in kinds for image in kind.images()]
+    is_person = [flag for kind in kinds for flag in kind.is_person or [False] * len(kind.values)]
+    order = sorted(range(len(owners)), key=owners.__getitem__)
+    return Encoded(
+        images=images,
+        local=values[indices(order, images.device)],
+        counts=tuple(sum(kind.counts[image] for kind in kinds) for image in range(len(images))),
+        is_person=tuple(is_person[row] for row in order),
+    )

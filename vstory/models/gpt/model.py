@@ -1,282 +1,255 @@
-"""Image features into GPT-2."""
+"""The storyteller of Hong et al. (2023), Figure 3: image features into a causal language model.
 
-import logging
-from functools import partial
-from itertools import accumulate
+Each image has one global feature, of the whole picture, and some local ones, such as one for each
+detected box. They come precomputed, from named "stores". Encoders turn them into vectors of the
+decoder's embedding space. The decoder reads these, and then writes a passage for each image:
+
+    G1 L L  G2 L  ...    G1 a dog ran .  G2 it hid .  ...
+    features of each     each passage, opened by its image's global feature
+
+Each of these pieces is a `Segment`. A "row" is one input sequence of the decoder, and `Layout` says
+which segments make up each row. Images are counted through the batch, story after story.
+"""
+
+import json
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import dropout
-from transformers import AutoTokenizer, GPT2Config, GPT2Model
 
-from vstory.core.batching import batched, cut
-from vstory.models.batches import Batch, Pictures
-from vstory.models.data import Example, Features
+from vstory.models.batches import Batch, Pictures, indices
+from vstory.models.data import Example, Features, with_slot_numbers
 from vstory.models.decoding import END
-from vstory.models.gpt import layout
-from vstory.models.gpt.encoders import LOCAL_STORES, Encoded, Encoders, stores_read
-from vstory.models.gpt.reading import read_rows
-from vstory.models.gpt.sampled_softmax import SampledSoftmax
+from vstory.models.gpt import decoder
+from vstory.models.gpt.encoders import Encoded, Encoders, stores_read
+from vstory.models.gpt.layout import START, Layout, Segment, most_images, split_at_random
 from vstory.models.gpt.settings import GptSettings
-from vstory.models.gpt.sliding import SlidingWriter, broken_up, slide
-from vstory.models.gpt.vocabulary import GptVocabulary
+from vstory.models.gpt.vocabulary import Vocabulary
 from vstory.models.gpt.writer import GptWriter
 from vstory.models.losses import States
-from vstory.models.padding import indices
-from vstory.models.settings import Recipe, is_pooled
-from vstory.models.slots import with_slot_numbers
+from vstory.models.settings import DecodeSettings, Recipe
 from vstory.models.storyteller import TokenStoryteller, storyteller_settings
-from vstory.runtime.hub import loading
-from vstory.runtime.pretrained import load_transformer
-
-log = logging.getLogger(__name__)
-
-_ARCHITECTURE = ("n_positions", "n_embd", "n_layer", "n_head", "n_inner", "activation_function")
 
 
 class GptStoryteller(TokenStoryteller):
-    """GPT-2 reads the images' features, and writes a passage for each."""
+    """A causal language model reads the images' features, and writes a passage for each image."""
 
-    Settings, params_section = GptSettings, "gpt"
+    Settings = GptSettings
+    params_section = "gpt"
+    # The stores whose vectors are local features, in their order within an image. For another kind,
+    # add its store here and to the run. It then gets an encoder of its own.
+    local_stores: tuple[str, ...] = ("oracle", "obj")
 
     def __init__(self, recipe: Recipe, assets: dict[str, Any]) -> None:
+        """Build the layers with random weights. `create` says what `assets` holds."""
         super().__init__(recipe, assets)
-        self.vocabulary = GptVocabulary.from_json(assets["vocabulary"])
-        config = GPT2Config(
-            **assets["architecture"],
-            resid_pdrop=self.settings.decoder_dropout,
-            embd_pdrop=self.settings.decoder_dropout,
-            attn_pdrop=self.settings.decoder_dropout,
-            vocab_size=len(self.vocabulary),
-            bos_token_id=None,
-            eos_token_id=None,
+        self.vocabulary = Vocabulary.from_json(assets["vocabulary"])
+        self.spells_any_word = self.vocabulary.has_all_letters()
+        self.window: int = assets["window"]  # the most positions in a row
+        self.decoder, self.lm_head = decoder.build(
+            json.loads(assets["decoder"]), len(self.vocabulary), self.settings.decoder_dropout
         )
-        self.window: int = config.n_positions
-        self.decoder = GPT2Model(config)
-        self.encoders = Encoders(assets["widths"], config.n_embd, self.settings)
-        self._sampled: SampledSoftmax | None = None
-        if self.settings.image_on_tokens:
-            pooled = sum(width for store, width in assets["widths"].items() if is_pooled(store))
-            self.on_tokens = nn.Linear(pooled, config.n_embd, bias=False)
+        self.encoders = Encoders(assets["widths"], self.local_stores, self.width(), self.settings)
+        if self.settings.image_on_tokens:  # either layer is for `mark_images`
+            self.on_tokens = nn.Linear(self.encoders.global_width, self.width(), bias=False)
             nn.init.zeros_(self.on_tokens.weight)  # so that it starts as the language model was
         else:
-            self.image_marks = nn.Embedding(layout.most_images(self.window), config.n_embd)
+            self.image_marks = nn.Embedding(most_images(self.window), self.width())
             nn.init.normal_(self.image_marks.weight, std=0.1)
 
     @classmethod
-    def targets(cls, features: Features, examples: list[Example]) -> list[Example]:
-        return with_slot_numbers(features, examples)
-
-    @classmethod
     def create(cls, recipe: Recipe, features: Features, training: list[Example]) -> Self:
+        """Make a model that is ready to train, from the pretrained `gpt.model`."""
         settings = storyteller_settings(cls, recipe)
-        depth = {"n_layer": settings.layers} if settings.layers else {}
-        pretrained = load_transformer(GPT2Model, "gpt.model", settings.model, **depth)
-        with loading("gpt.model", settings.model):
-            tokenizer: Any = AutoTokenizer.from_pretrained(settings.model)
-        passages = [passage for example in training for passage in example.passages]
-        vocabulary, table = GptVocabulary.build(
-            tokenizer.backend_tokenizer,
-            tokenizer.eos_token_id,
-            pretrained.wte.weight.detach(),
-            passages,
-            cut=settings.vocabulary == "corpus",
-            placeholders=settings.placeholder_tokens,
-        )
-        widths = {s: features.stores[s].width for s in stores_read(features.stores)}
-        architecture = {key: getattr(pretrained.config, key) for key in _ARCHITECTURE}
-        if architecture["activation_function"] == "gelu_new":  # the same function, in one kernel
-            architecture["activation_function"] = "gelu_pytorch_tanh"
+        pretrained = decoder.Pretrained(settings)
+        passages = [passage for story in training for passage in story.passages]
+        tokenizer, size = pretrained.tokenizer, pretrained.config["vocab_size"]
+        vocabulary, pretrained_ids = Vocabulary.build(tokenizer, size, passages, settings)
+        stores = stores_read(features.stores, cls.local_stores)
         assets = {
+            "pretrained": pretrained.name,
+            "decoder": json.dumps(pretrained.config),  # as text, since it may hold an infinity
+            "hidden": pretrained.hidden,
+            "window": pretrained.window,
             "vocabulary": vocabulary.to_json(),
-            "architecture": architecture,
-            "widths": widths,
+            "widths": {store: features.stores[store].width for store in stores},
         }
         model = cls(recipe, assets)
-        model.decoder.load_state_dict(pretrained.state_dict() | {"wte.weight": table})
+        pretrained.copy_to(model.decoder, model.lm_head, pretrained_ids)
         model.encoders.fit(features, training)
         if settings.softmax_samples:
-            used = (token for passage in vocabulary.encode(passages) for token in passage)
-            model._sampled = SampledSoftmax(used, len(vocabulary), settings.softmax_samples)
-        model._report_overflow(features, training)
+            model.lm_head.train_on_samples(vocabulary.encode(passages), settings.softmax_samples)
         return model
 
-    def width(self) -> int:
-        return self.assets["architecture"]["n_embd"]
+    def states(self, batch: Batch, with_text: bool = True) -> States:
+        """Read the images and their true passages, and predict each token from those before it.
+
+        Without `with_text` the passages are skipped, and the tensors over tokens are empty.
+        """
+        encoded = self.encode(batch.pictures)
+        # With `gpt.context_dropout`, a training story is read in parts that don't see each other.
+        story_lengths = split_at_random(batch, self._context_dropout())
+        layout = self.make_layout(story_lengths, encoded)
+        tokens = layout.truncate(self.vocabulary.encode(list(batch.passages)))  # ids, per image
+
+        marks = self.mark_images(batch.pictures, layout)  # [images, hidden]
+        inputs = self.embed_features(encoded, marks, layout)
+        if with_text:
+            inputs |= self.embed_passages(encoded, marks, tokens)
+            outputs = self.run_decoder(layout.rows(tokens), inputs)
+            hidden = torch.cat([outputs[Segment("passage", n)] for n in range(len(tokens))])
+            # A passage opens with its image, so each position predicts the next token, or the end.
+            labels = [[*passage, END] for passage in tokens]
+        else:
+            outputs, hidden, labels = {}, encoded.images[:0], []
+
+        token_ids = indices([token for passage in labels for token in passage], hidden.device)
+        token_images = [image for image, passage in enumerate(labels) for _ in passage]
+        dropped = dropout(hidden, self.settings.output_dropout, self.training)
+        # The classes are the vocabulary, or in training with `gpt.softmax_samples`, a part of it.
+        logits, classes = self.lm_head.predict(dropped, token_ids)
+        persons, person_images = self._read_persons(encoded, layout, inputs, outputs)
+        return States(
+            images=encoded.images,  # [images, hidden]
+            tokens=hidden,  # [tokens, hidden]
+            logits=logits,  # [tokens, classes]
+            targets=classes,  # [tokens]
+            owners=indices(token_images, hidden.device),  # [tokens]
+            token_ids=token_ids,  # [tokens]
+            persons=persons,  # [persons, hidden]
+            person_images=person_images,  # [persons]
+        )
 
     def encode(self, pictures: Pictures) -> Encoded:
-        """The features in GPT-2's embedding space. Override it to change what GPT-2 sees."""
+        """Turn the features into the decoder's inputs. Override it to change what it sees.
+
+        `pictures.features[store]` has `values` [vectors, width], and their `counts` per image.
+        The result is a dataclass with `images` [images, hidden], the global features; `local`
+        [vectors, hidden], image after image; and their `counts` per image.
+        """
         return self.encoders(pictures)
 
-    def states(self, batch: Batch, with_text: bool = True) -> States:
-        encoded = self.encode(batch.pictures)
-        pool, rows, targets = (
-            self._story_rows(batch, encoded) if with_text else (encoded.local[:0], [], [])
-        )
-        by_sequence = cut(self._persons(batch.pictures, encoded), batch.pictures.lengths)
-        casts = {
-            place: images
-            for place, images in enumerate(by_sequence)
-            if self.added_loss and self.added_loss.reads_persons(list(map(len, images)))
+    def make_layout(self, lengths: tuple[int, ...], encoded: Encoded) -> Layout:
+        """Lay out stories of these numbers of images, by `gpt.context`."""
+        start_size = len(self.vocabulary.start)
+        return Layout(self.settings.context, lengths, encoded.counts, self.window, start_size)
+
+    def mark_images(self, pictures: Pictures, layout: Layout) -> Tensor:
+        """Give each image a vector [images, hidden] that is added to its features and its tokens.
+
+        It tells the decoder that they belong together. It is a projection of the image's global
+        features, or else an embedding of the image's number in its row.
+        """
+        if self.settings.image_on_tokens:
+            features = self.encoders.global_features(pictures)  # [images, global width]
+            return self.on_tokens(dropout(features, self.settings.encoder_dropout, self.training))
+        return self.image_marks(indices(layout.numbers, self.image_marks.weight.device))
+
+    def embed_tokens(self, tokens: list[int]) -> Tensor:
+        """Look tokens up in the decoder's own table: [tokens, hidden]."""
+        table = self.decoder.get_input_embeddings()
+        if not tokens:  # even an empty lookup would cost a gradient of the whole table
+            return table.weight.new_zeros(0, self.width())
+        return table(indices(tokens, table.weight.device))
+
+    def embed_features(
+        self, encoded: Encoded, marks: Tensor, layout: Layout
+    ) -> dict[Segment, Tensor]:
+        """Give each image's features as a segment [1 + local, hidden], and the start token."""
+        inputs = {START: self.embed_tokens(self.vocabulary.start)}
+        per_image = zip(encoded.images, encoded.local_by_image(), marks, strict=True)
+        for image, (global_vector, local_vectors, mark) in enumerate(per_image):
+            vectors = [global_vector[None], local_vectors[: layout.local_counts[image]]]
+            inputs[Segment("features", image)] = torch.cat(vectors) + mark
+        return inputs
+
+    def embed_passages(
+        self, encoded: Encoded, marks: Tensor, tokens: list[list[int]]
+    ) -> dict[Segment, Tensor]:
+        """Give each image's global feature and its tokens as a segment [1 + tokens, hidden]."""
+        embedded = self.embed_tokens([token for passage in tokens for token in passage])
+        passages = embedded.split([len(passage) for passage in tokens])
+        per_image = zip(encoded.images, passages, marks, strict=True)
+        return {
+            Segment("passage", image): torch.cat([global_vector[None], passage]) + mark
+            for image, (global_vector, passage, mark) in enumerate(per_image)
         }
-        # The persons share the stories' pass, since a second one would cast every weight again.
-        persons = [image for cast in casts.values() for image in cast]
-        pool, rows, places = self._add_persons(batch.pictures, encoded, persons, pool, rows)
-        scored = [place for place, target in enumerate(targets) if target != layout.NO_TARGET]
-        hidden = self.read(pool, rows, scored + places)
-        right = indices([targets[place] for place in scored], hidden.device)
-        ends = (right == END).long()
-        tokens = hidden[: len(scored)]
-        logits, right = self._logits(tokens, right) if with_text else (tokens, right)
-        return States(
-            encoded.images,
-            tokens,
-            logits,
-            right,
-            ends.cumsum(0) - ends,
-            hidden[len(scored) :],
-            {place: list(map(len, images)) for place, images in casts.items()},
-        )
+
+    def run_decoder(
+        self, rows: list[list[Segment]], inputs: dict[Segment, Tensor]
+    ) -> dict[Segment, Tensor]:
+        """Run the decoder over each row, and give its output [positions, hidden] for each segment.
+
+        A segment that is repeated in a later row is only context there, so its first output counts.
+        """
+        embeds = [torch.cat([inputs[segment] for segment in row]) for row in rows]
+        outputs: dict[Segment, Tensor] = {}
+        for row, hidden in zip(rows, self.read_rows(embeds), strict=True):
+            sizes = [len(inputs[segment]) for segment in row]
+            for segment, output in zip(row, hidden.split(sizes), strict=True):
+                outputs.setdefault(segment, output)
+        return outputs
+
+    def read_rows(self, rows: list[Tensor]) -> list[Tensor]:
+        """Run the decoder over each of these tensors [positions, hidden] alone."""
+        return decoder.read_rows(self.decoder, rows)
+
+    def _read_persons(
+        self,
+        encoded: Encoded,
+        layout: Layout,
+        inputs: dict[Segment, Tensor],
+        outputs: dict[Segment, Tensor],
+    ) -> tuple[Tensor, Tensor] | tuple[None, None]:
+        """Give an added loss the decoder's output at each person's box, and each one's image."""
+        loss = self.added_loss
+        if loss is None or not self.encoders.has_boxes:
+            return None, None
+        if loss.person_states == "story":  # where the boxes stand, after their global feature
+            outputs = outputs or self.run_decoder(layout.feature_rows(), inputs)
+            local = [outputs[Segment("features", n)][1:] for n in range(len(encoded.images))]
+            persons = encoded.pick_boxes(local, loss.person_boxes)
+        else:  # each image's boxes make a row, so that position can't tell the images' order
+            prefix = self.embed_tokens([END] if loss.person_states == "prefixed" else [])
+            boxes = encoded.pick_boxes(encoded.local_by_image(), loss.person_boxes)
+            rows = self.read_rows([torch.cat([prefix, vectors]) for vectors in boxes])
+            persons = [row[len(prefix) :] for row in rows]  # each [persons, hidden]
+        images = [image for image, vectors in enumerate(persons) for _ in range(len(vectors))]
+        return torch.cat(persons), indices(images, encoded.images.device)
+
+    def _context_dropout(self) -> float:
+        is_on = self.training and self.settings.context == "sliding"
+        return self.settings.context_dropout if is_on else 0
+
+    # What the pipeline asks of every storyteller.
+
+    @classmethod
+    def reads_store(cls, store: str) -> bool:
+        return bool(stores_read([store], cls.local_stores))
+
+    @classmethod
+    def check_recipe(cls, recipe: Recipe, run: str, decode: DecodeSettings) -> None:
+        settings = storyteller_settings(cls, recipe, run)
+        Encoders.check_stores(recipe.run.stores, run)
+        decoder.load_config(settings)
+
+    @classmethod
+    def targets(cls, features: Features, examples: list[Example]) -> list[Example]:
+        """Number the stories' placeholders by the run's character ids, if it has any."""
+        return with_slot_numbers(features, examples)
+
+    def width(self) -> int:
+        return self.assets["hidden"]
 
     def count_tokens(self, batch: Batch) -> int:
-        rows, tokens = self._prefixes(batch.pictures), self.vocabulary.encode(list(batch.passages))
-        _, targets = layout.with_text(rows, tokens, 0, END, self.window)
-        return sum(target != layout.NO_TARGET for row in targets for target in row)
-
-    def similarities(self, pictures: Pictures) -> Tensor | None:
-        encoded = self.encode(pictures)
-        if self.added_loss is None or not any(persons := self._persons(pictures, encoded)):
-            return None
-        states = self.read(*self._add_persons(pictures, encoded, persons, encoded.local[:0], []))
-        return self.added_loss.similarities(list(states.split(list(map(len, persons)))))
+        return sum(len(tokens) + 1 for tokens in self.vocabulary.encode(list(batch.passages)))
 
     def writer(self, pictures: Pictures) -> GptWriter:
-        rows = self._prefixes(pictures)
-        is_whole = self.settings.context == "story"
-        stories = cut(rows, [1] * len(rows) if is_whole else pictures.lengths)
-        marks = self._marks(pictures, rows)
-        kind = SlidingWriter if self.settings.context == "sliding" else GptWriter
-        return kind(self.decoder, marks, self._pool(self.encode(pictures), marks), stories)
+        return GptWriter(self, pictures)
 
     def text(self, tokens: list[int]) -> str:
         return self.vocabulary.decode(tokens)
 
     def person_tokens(self) -> dict[int, str]:
         return self.vocabulary.people()
-
-    def _logits(self, states: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        states = dropout(states, self.settings.output_dropout, self.training)
-        if self.training and self._sampled:
-            return self._sampled(states, self.decoder.wte.weight, targets)
-        return (states @ self.decoder.wte.weight.T).float(), targets
-
-    def _prefixes(self, pictures: Pictures) -> list[layout.Prefix]:
-        alone = (1,) * sum(pictures.lengths)
-        lengths = pictures.lengths if self.settings.context == "story" else alone
-        return layout.prefixes(lengths, self._local_counts(pictures), self.window)
-
-    def _local_counts(self, pictures: Pictures) -> tuple[int, ...]:
-        """What `encode` will give as its `counts`."""
-        counts = [pictures.features[s].counts for s in LOCAL_STORES if s in self.encoders]
-        return tuple(sum(each[image] for each in counts) for image in range(sum(pictures.lengths)))
-
-    def _persons(self, pictures: Pictures, encoded: Encoded) -> list[list[int]]:
-        """The boxes of each image that the added loss compares, as rows of the local features."""
-        loss, kept = self.added_loss, set(range(len(encoded.local)))
-        if not loss or loss.person_boxes == "persons":
-            kept = {row for row in kept if encoded.is_person[row]}
-        if loss and loss.person_states == "story":  # the window may not hold every box
-            first = len(encoded.images)
-            kept &= {place - first for row in self._prefixes(pictures) for place in row.positions}
-        by_image = cut(list(range(len(encoded.local))), encoded.counts)
-        return [[row for row in rows if row in kept] for rows in by_image]
-
-    def _add_persons(
-        self,
-        pictures: Pictures,
-        encoded: Encoded,
-        persons: list[list[int]],
-        pool: Tensor,
-        rows: list[list[int]],
-    ) -> tuple[Tensor, list[list[int]], list[int]]:
-        """The stories' pool and rows with what the persons need, and each person's place."""
-        how = self.added_loss.person_states if self.added_loss else "alone"
-        if how == "story":
-            if not rows:
-                prefixes = self._prefixes(pictures)
-                pool = self._pool(encoded, self._marks(pictures, prefixes))
-                rows = [prefix.positions for prefix in prefixes]
-            homes: dict[int, int] = {}
-            for place, position in enumerate(position for row in rows for position in row):
-                homes.setdefault(position - len(encoded.images), place)
-            return pool, rows, [homes[row] for image in persons for row in image]
-        # Each image's persons are read alone and unmarked, so that position can't tell their order.
-        start = [self.decoder.wte.weight[END][None]] if how == "prefixed" else []
-        lead, first = [len(pool) + len(encoded.local)] * len(start), len(pool)
-        own = [[*lead, *(first + row for row in image)] for image in persons if image]
-        begins = accumulate(map(len, own), initial=sum(map(len, rows)))
-        places = [
-            begin + n
-            for begin, row in zip(begins, own, strict=False)
-            for n in range(len(lead), len(row))
-        ]
-        return torch.cat([pool, encoded.local, *start]), rows + own, places
-
-    def _marks(self, pictures: Pictures, rows: list[layout.Prefix]) -> Tensor:
-        """[images, width], added to an image's features and passage so that they belong together.
-
-        It is a projection of the image itself, or else an embedding of its place in the row.
-        """
-        if self.settings.image_on_tokens:
-            values = self.encoders.standardised(pictures)
-            return self.on_tokens(dropout(values, self.settings.encoder_dropout, self.training))
-        turns = [turn for row in rows for turn in range(len(row.images))]
-        return self.image_marks(indices(turns, self.image_marks.weight.device))
-
-    def _pool(
-        self, encoded: Encoded, marks: Tensor, tokens: list[list[int]] | None = None
-    ) -> Tensor:
-        """[global + local features + tokens, width], each with its image's mark added."""
-        as_tensor = partial(indices, device=encoded.images.device)
-        counts = [*[1] * len(marks), *encoded.counts, *map(len, tokens or [])]
-        owners = [place % len(marks) for place, count in enumerate(counts) for _ in range(count)]
-        read = as_tensor([token for passage in tokens or [] for token in passage])
-        # A sparse gradient is added into the logits' dense one, which saves a whole table of zeros.
-        words = nn.functional.embedding(read, self.decoder.wte.weight, sparse=read.is_cpu)
-        added = nn.functional.embedding(as_tensor(owners), marks)
-        return torch.cat([encoded.images, encoded.local, words]) + added
-
-    def _story_rows(
-        self, batch: Batch, encoded: Encoded
-    ) -> tuple[Tensor, list[list[int]], list[int]]:
-        """A pool, each story's places in it, and what each place of all stories should predict."""
-        rows, tokens = self._prefixes(batch.pictures), self.vocabulary.encode(list(batch.passages))
-        first_token = len(encoded.images) + len(encoded.local)
-        positions, targets = layout.with_text(rows, tokens, first_token, END, self.window)
-        if self.settings.context == "sliding":
-            lengths = broken_up(batch, self.settings.context_dropout * self.training)
-            positions, targets = slide(positions, targets, lengths, self.window)
-        pool = self._pool(encoded, self._marks(batch.pictures, rows), tokens)
-        return pool, positions, [target for row in targets for target in row]
-
-    def read(self, pool: Tensor, rows: list[list[int]], wanted: list[int] | None = None) -> Tensor:
-        """GPT-2's output for each row of `pool`'s vectors, read alone: [places, width]."""
-        places = [place for row in rows for place in row]
-        if not places:
-            return pool[:0]
-        inputs = nn.functional.embedding(indices(places, pool.device), pool)
-        return read_rows(self.decoder, inputs, list(map(len, rows)), wanted)
-
-    def _report_overflow(self, features: Features, training: list[Example]) -> None:
-        too_long = 0
-        for batch in map(features.batch, batched(training, 256)):
-            tokens = self.vocabulary.encode(list(batch.passages))
-            rows = self._prefixes(batch.pictures)
-            too_long += sum(layout.overflows(row, tokens, self.window) for row in rows)
-        if too_long:
-            log.warning(
-                "%d training texts overflow GPT-2's window, and their passages are cut to fit. "
-                "With gpt.context: sliding, only a passage longer than the window is cut.",
-                too_long,
-            )

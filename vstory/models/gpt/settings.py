@@ -9,8 +9,9 @@ from vstory.models.settings import Schedule
 
 
 class GptSettings(Settings):
-    model: str = "openai-community/gpt2"
+    model: str = "openai-community/gpt2"  # any causal language model of transformers
     layers: int | None = Field(default=None, ge=1)
+    window: int = Field(default=2048, ge=16)  # the most positions in a row, if the model has more
     vocabulary: Literal["full", "corpus"] = "full"
     softmax_samples: int | None = Field(default=None, ge=1)  # of the tokens that no story has
     context: Literal["story", "image", "sliding"] = "story"
@@ -30,7 +31,7 @@ class VclSettings(Settings):
     similarity: Literal["cosine", "dot"] = "cosine"
     pool: Literal["mean", "max"] = "mean"
     boxes: Literal["persons", "all"] = "persons"
-    states: Literal["alone", "prefixed", "story"] = "alone"  # how GPT-2 reads those boxes
+    states: Literal["alone", "prefixed", "story"] = "alone"  # how the decoder reads those boxes
     centre: bool = False  # take the sequence's mean from the states
     pretrain_share: float = Field(default=0.3, ge=0, lt=1)
     pretrain_extra: bool = False  # the first phase comes on top of the epochs, not out of them

@@ -1,4 +1,4 @@
-"""GPT-2 that reads, before each passage, the words that an image-text model finds in its image."""
+"""A GPT storyteller that also reads the words which an image-text model finds in each image."""
 
 from collections import Counter
 from typing import Any, Self
@@ -11,29 +11,28 @@ from transformers import AutoModel, AutoTokenizer
 
 from vstory.core.batching import batched
 from vstory.core.errors import SettingError
+from vstory.core.hub import fetch_config, load_pretrained
+from vstory.core.pretrained import load_transformer
 from vstory.models.batches import Pictures
 from vstory.models.data import Example, Features, store_keys
-from vstory.models.gpt.encoders import Encoded, stores_read
+from vstory.models.gpt.encoders import Encoded
 from vstory.models.gpt.model import GptStoryteller
 from vstory.models.gpt.settings import GptSettings
 from vstory.models.settings import Recipe
-from vstory.runtime.hub import fetch_config, loading
-from vstory.runtime.linear import freeze_linears
-from vstory.runtime.pretrained import load_transformer
 
 _MOST_IMAGES, _BATCH = 5000, 64
 
 
 class TaggedGpt(GptStoryteller):
-    """GPT-2 already knows what a word means, so a few hundred stories teach it to use the tags."""
+    """The decoder knows what a word means, so a few hundred stories teach it to use the tags."""
 
     class Settings(GptSettings):
         tags: int = Field(default=8, ge=1)  # per image
         tag_words: int = Field(default=1000, ge=1)  # the most words to choose them from
 
-    tokens: Tensor
-    directions: Tensor
-    usual: Tensor
+    tokens: Tensor  # [words]: the words that can be tags
+    directions: Tensor  # [words, width]: their vectors in the image-text model
+    usual: Tensor  # [words]: their mean cosine with the training images
 
     def __init__(self, recipe: Recipe, assets: dict[str, Any]) -> None:
         super().__init__(recipe, assets)
@@ -47,9 +46,9 @@ class TaggedGpt(GptStoryteller):
     @classmethod
     def create(cls, recipe: Recipe, features: Features, training: list[Example]) -> Self:
         model = super().create(recipe, features, training)
-        store, words = stores_read(features.stores)[0], model._common_words(training)
+        store, words = model._store, model._common_words(training)
         texts = _text_vectors(features.stores[store].provenance.model, store, list(words.values()))
-        keys = sorted(set(store_keys(store, (each.images for each in training))))  # at random
+        keys = sorted(set(store_keys(store, (story.images for story in training))))  # at random
         images = normalize(features.rows(store, keys[:_MOST_IMAGES]).values.float())
         model.tokens[: len(words)] = torch.tensor(list(words))
         model.directions[: len(words)] = texts
@@ -58,39 +57,35 @@ class TaggedGpt(GptStoryteller):
         return model
 
     def tags(self, pictures: Pictures) -> Tensor:
-        """[images, tags]: each image's words as tokens, the best one first."""
+        """Give each image's words as tokens [images, tags], the best one first."""
         images = normalize(pictures.features[self._store].values.float())
         with torch.autocast(images.device.type, enabled=False):  # the cosines lie close together
             fits = images @ self.directions.T - self.usual
         return self.tokens[fits.topk(self.settings.tags).indices]
 
     def encode(self, pictures: Pictures) -> Encoded:
-        tags = self.decoder.wte(self.tags(pictures)) + self.ranks
+        tags = self.decoder.get_input_embeddings()(self.tags(pictures)) + self.ranks
         return super().encode(pictures).with_leading(tags)
 
-    def _local_counts(self, pictures: Pictures) -> tuple[int, ...]:
-        return tuple(self.settings.tags + count for count in super()._local_counts(pictures))
-
     def _common_words(self, training: list[Example]) -> dict[int, str]:
-        """By token: the uncapitalised words of one token that the most stories have."""
+        """Give the uncapitalised words of one token that the most stories have, by their token."""
         stories = Counter[int]()
         for story in training:
             written = {word.strip(".,!?:;\"'") for text in story.passages for word in text.split()}
             words = sorted(word for word in written if word.isalpha() and word.islower())
-            stories.update(own[0] for own in self.vocabulary.encode(words) if len(own) == 1)
+            stories.update(ids[0] for ids in self.vocabulary.encode(words) if len(ids) == 1)
         commonest = stories.most_common(self.settings.tag_words)
         return {token: self.vocabulary.decode([token]) for token, _ in commonest}
 
 
 @torch.no_grad()
 def _text_vectors(name: str, store: str, words: list[str]) -> Tensor:
+    """Embed the words with the text tower of the store's model: [words, width]."""
     setting = "encoder.model" if store == "global" else f"features.{store}.model"
     if fetch_config(setting, name).get("model_type") != "siglip":
         raise SettingError(setting, f"'{name}' can't choose tags.", "Name a SigLIP model.")
     model = load_transformer(AutoModel, setting, name)
-    freeze_linears(model)
-    with loading(setting, name):
-        tokenizer: Any = AutoTokenizer.from_pretrained(name)
+    tokenizer = load_pretrained(AutoTokenizer.from_pretrained, setting, name)
     # SigLIP was trained on text padded to the full window, and fails without the padding.
     window = model.config.text_config.max_position_embeddings
     padded = {"padding": "max_length", "max_length": window, "return_tensors": "pt"}

@@ -1,163 +1,158 @@
-"""GPT-2 writing a batch of stories, piece by piece."""
+"""The GPT storyteller's state while it writes a batch of stories."""
 
-from collections.abc import Callable
-from functools import partial
-from itertools import accumulate
-from typing import Any
+from inspect import signature
+from typing import TYPE_CHECKING, Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import scaled_dot_product_attention
-from transformers import GPT2Model
+from torch.nn.utils.rnn import pad_sequence
+from transformers.cache_utils import DynamicCache, DynamicLayer
 
-from vstory.models.decoding import chosen_rows
-from vstory.models.gpt.layout import Prefix
-from vstory.models.gpt.reading import row_attention
-from vstory.models.padding import indices
-from vstory.runtime.linear import FrozenLinear
+from vstory.core.batching import cut
+from vstory.models.batches import Pictures, indices
+from vstory.models.gpt.layout import Segment
 
-_SPARE_PLACES = 128
+if TYPE_CHECKING:
+    from vstory.models.gpt.model import GptStoryteller
+
+Past = list[Tensor]  # one row's keys and values, layer after layer, each [positions, heads, width]
 
 
 class GptWriter:
-    """Each row has its own length, and only those that still write are computed.
+    """A `Writer`. It reads the rows that training does, with the model's own passages in them."""
 
-    `stories` gives each sequence's prefixes: one for all of its images, or one for each.
-    `marks` [images, width] is added to the tokens of each image's passage.
-    """
-
-    def __init__(
-        self, decoder: GPT2Model, marks: Tensor, pool: Tensor, stories: list[list[Prefix]]
-    ) -> None:
-        self._decoder, self._marks, self._pool = decoder, marks, pool
-        self._turns = [[(p, n) for p in story for n in range(len(p.images))] for story in stories]
-        self._index = partial(indices, device=pool.device)
-        self._layers = [_Layer(block, decoder.config.activation_function) for block in decoder.h]
-        self._output = FrozenLinear(decoder.wte.weight)
-        self._lengths = [0] * len(stories)
-        # A CPU waits for memory, so it reads only each row's own past. A GPU waits for calls.
-        self.attends_by_row = pool.device.type == "cpu"
+    def __init__(self, model: "GptStoryteller", pictures: Pictures) -> None:
+        self.model, self.decoder = model, CachedDecoder(model.decoder, len(pictures.lengths))
+        self.encoded = model.encode(pictures)
+        self.layout = model.make_layout(pictures.lengths, self.encoded)
+        self.marks = model.mark_images(pictures, self.layout)  # [images, hidden]
+        self.features = model.embed_features(self.encoded, self.marks, self.layout)
+        self.tokens: list[list[int]] = [[] for _ in self.marks]  # each image's passage, so far
+        self.stories = cut(list(range(len(self.marks))), pictures.lengths)  # each one's images
+        self.read: dict[int, list[Segment]] = {}  # by story: what the decoder has read of it
 
     def open(self, turn: int, before: list[list[int]]) -> Tensor:
-        here = self._start_turn(turn)
-        rows = list(here)
-        if any(place for _, place in here.values()):
-            openers = [prefix.images[place] for prefix, place in here.values()]
-            logits = self._read_next(self._pool[self._index(openers)], rows)
-        else:
-            prefixes = [[*prefix.positions, prefix.images[0]] for prefix, _ in here.values()]
-            inputs = self._pool[self._index([position for each in prefixes for position in each])]
-            self._lengths = [0] * len(self._lengths)
-            logits = self._read_first(inputs, list(map(len, prefixes)), rows)
-        return logits.new_zeros(len(self._turns), logits.shape[1]).index_copy(
-            0, self._index(rows), logits
-        )
+        """Read up to the first token of each story's passage `turn`, and give its logits."""
+        going_on = [row for row, story in enumerate(self.stories) if turn < len(story)]
+        for row in going_on if turn else []:
+            self.tokens[self.stories[row][turn - 1]] = before[row]
+        inputs = self.features | self.model.embed_passages(self.encoded, self.marks, self.tokens)
+        unread = {}
+        for row in going_on:
+            image = self.stories[row][turn]
+            segments = [*self.layout.context(image, self.tokens), Segment("passage", image)]
+            read = self.read.get(row, [])
+            if segments[: len(read)] != read or not self.decoder.can_resume:
+                self.decoder.forget(row)
+                read = []
+            unread[row] = torch.cat([inputs[segment] for segment in segments[len(read) :]])
+            self.read[row] = segments
+        logits = self.model.lm_head(self.decoder.prefill(unread))
+
+        images = [story[min(turn, len(story) - 1)] for story in self.stories]
+        self.row_marks = self.marks[indices(images, logits.device)]  # [rows, hidden]
+        all_logits = logits.new_zeros(len(self.stories), logits.shape[1])
+        return all_logits.index_copy(0, indices(going_on, logits.device), logits)
 
     def room(self, turn: int) -> list[int]:
-        return [t[turn][0].room[t[turn][1]] if turn < len(t) else 0 for t in self._turns]
+        return [
+            self.layout.max_new_tokens(story[turn], self.tokens) if turn < len(story) else 0
+            for story in self.stories
+        ]
 
     def step(self, tokens: Tensor, writing: Tensor) -> Tensor:
-        rows = chosen_rows(writing)
-        inputs = (self._decoder.wte(tokens) + self._row_marks)[self._index(rows)]
-        return self._read_next(inputs, rows)
+        rows = [row for row, is_writing in enumerate(writing.tolist()) if is_writing]
+        embeds = self.model.decoder.get_input_embeddings()(tokens) + self.row_marks
+        return self.model.lm_head(self.decoder.step(rows, embeds[indices(rows, embeds.device)]))
 
     def select(self, rows: Tensor) -> None:
-        self._lengths = [self._lengths[row] for row in rows.tolist()]
-        self._row_marks: Tensor = self._row_marks[rows]
-        for layer in self._layers:
-            layer.past = layer.past[rows]
-
-    def _start_turn(self, turn: int) -> dict[int, tuple[Prefix, int]]:
-        """For each row that has such a passage, its prefix and the image's place in that."""
-        here = [turns[min(turn, len(turns) - 1)] for turns in self._turns]
-        self._row_marks = self._marks[self._index([prefix.images[n] for prefix, n in here])]
-        return {row: each for row, each in enumerate(here) if turn < len(self._turns[row])}
-
-    def _read_first(self, inputs: Tensor, lengths: list[int], rows: list[int]) -> Tensor:
-        """Start these rows afresh, each with that many of the `inputs`."""
-        heads = self._decoder.config.n_head
-        for row, length in zip(rows, lengths, strict=True):
-            self._lengths[row] = length
-        owners = [row for row, length in zip(rows, lengths, strict=True) for _ in range(length)]
-        places = [place for length in lengths for place in range(length)]
-        attend = row_attention(lengths, heads, self._pool.device)
-        lasts = self._index(list(accumulate(lengths))) - 1
-        return self._read(inputs, owners, places, lambda projected, _: attend(projected), lasts)
-
-    def _read_next(self, inputs: Tensor, rows: list[int]) -> Tensor:
-        """One more place in each of these rows."""
-        places = [self._lengths[row] for row in rows]
-        for row in rows:
-            self._lengths[row] += 1
-        attend = self._attend_by_row if self.attends_by_row else self._attend_at_once
-        return self._read(inputs, rows, places, partial(attend, rows), slice(None))
-
-    def _read(
-        self,
-        inputs: Tensor,
-        rows: list[int],
-        places: list[int],
-        attend: Callable[[Tensor, Tensor], Tensor],
-        lasts: Tensor | slice,
-    ) -> Tensor:
-        """The logits at `lasts` of the `inputs`, which stand at these rows and places."""
-        at_rows, at_places = self._index(rows), self._index(places)
-        states = inputs + self._decoder.wpe(at_places)
-        # By row, no unwritten place is read. At once, a mask would not stop a NaN there.
-        make = inputs.new_empty if self.attends_by_row else inputs.new_zeros
-        for layer in self._layers:
-            projected = layer.project(states)
-            past = layer.past_with_room(len(self._lengths), max(places) + 1, make)
-            past[at_rows, :, :, at_places] = projected.unflatten(1, (3, layer.heads, -1))[:, 1:]
-            mixed = attend(projected, past)
-            if layer is self._layers[-1]:
-                states, mixed = states[lasts], mixed[lasts]
-            states = layer.finish(states, mixed)
-        return self._output(self._decoder.ln_f(states))
-
-    def _attend_by_row(self, rows: list[int], projected: Tensor, past: Tensor) -> Tensor:
-        queries = projected.unflatten(1, (3, past.shape[2], 1, -1))[:, :1]
-        mixed = [
-            scaled_dot_product_attention(query, *past[row, :, None, :, : self._lengths[row]])
-            for query, row in zip(queries, rows, strict=True)
-        ]
-        return torch.cat(mixed).flatten(1)
-
-    def _attend_at_once(self, rows: list[int], projected: Tensor, past: Tensor) -> Tensor:
-        own, at = projected.unflatten(1, (3, past.shape[2], 1, -1))[:, 0], self._index(rows)
-        queries = own.new_zeros(len(past), *own.shape[1:]).index_copy(0, at, own)
-        places = torch.arange(max(self._lengths), device=past.device)
-        seen = places < self._index(self._lengths).clamp(min=1)[:, None, None, None]
-        keys, values = past[:, :, :, : len(places)].unbind(1)
-        return scaled_dot_product_attention(queries, keys, values, seen)[at].flatten(1)
+        self.row_marks = self.row_marks[rows]
+        self.decoder.select(rows.tolist())
 
 
-class _Layer:
-    """One of GPT-2's blocks, and the keys and values that it has made."""
+class CachedDecoder:
+    """Runs the decoder with its own cache, over rows whose passages end at different times.
 
-    def __init__(self, block: Any, activation: str) -> None:
-        self._inward, self._outward, self._narrow = (
-            FrozenLinear(part.weight.T, part.bias)
-            for part in (block.attn.c_attn, block.attn.c_proj, block.mlp.c_proj)
+    A row leaves the batch when its passage ends. Its keys and values are set aside, and join the
+    next passage's batch, so that the story so far need not be read again.
+    """
+
+    def __init__(self, decoder: Any, rows: int) -> None:
+        self.decoder, self.arguments = decoder, signature(decoder.forward).parameters
+        self.cache: Any = None
+        self.mask = torch.empty(0)  # [batch, cached positions]: false at padding
+        self.in_batch: dict[int, int] = {}  # each active row's index in the cache
+        self.pasts: list[Past | None] = [None] * rows
+        layers = DynamicCache(config=decoder.config).layers
+        self.attends = any(isinstance(layer, DynamicLayer) for layer in layers)  # Mamba doesn't
+        # Resuming leaves padding inside a row. Full attention skips it, but a local window or a
+        # recurrent layer would count it.
+        self.can_resume = (
+            "position_ids" in self.arguments
+            and all(type(layer) is DynamicLayer for layer in layers)
+            and not getattr(decoder.config, "window_size", None)
         )
-        is_gelu = activation == "gelu_pytorch_tanh"
-        widen = FrozenLinear(block.mlp.c_fc.weight.T, block.mlp.c_fc.bias, is_gelu)
-        self._widen = widen if is_gelu else torch.nn.Sequential(widen, block.mlp.act)
-        self._block, self.heads = block, block.attn.num_heads
-        self.past = torch.empty(0, 2, self.heads, 0, 0)  # [rows, 2, heads, places, width of a head]
 
-    def project(self, states: Tensor) -> Tensor:
-        return self._inward(self._block.ln_1(states))
+    def prefill(self, embeds: dict[int, Tensor]) -> Tensor:
+        """Start a batch of these rows, in which each reads its `embeds` [positions, hidden]."""
+        self._set_aside(list(self.in_batch))
+        pasts = [self.pasts[row] for row in embeds]
+        self.in_batch = {row: index for index, row in enumerate(embeds)}
+        self.cache = None
+        if some_past := next(filter(None, pasts), None):
+            filled = [past or [part[:0] for part in some_past] for past in pasts]
+            parts = [_pad_left(list(part)).transpose(1, 2) for part in zip(*filled, strict=True)]
+            self.cache = DynamicCache(zip(parts[::2], parts[1::2], strict=True))
+            self.mask = _padding_mask([past[0] for past in filled])
+        return self._read(_pad_left(list(embeds.values())), _padding_mask(list(embeds.values())))
 
-    def finish(self, states: Tensor, mixed: Tensor) -> Tensor:
-        states = states + self._outward(mixed)
-        return states + self._narrow(self._widen(self._block.ln_2(states)))
+    def step(self, rows: list[int], embeds: Tensor) -> Tensor:
+        """Let these rows read one more position, `embeds` [rows, hidden]. The others leave."""
+        self._set_aside([row for row in self.in_batch if row not in rows])
+        kept = [self.in_batch[row] for row in rows]
+        if kept != list(range(len(self.mask))):
+            self.cache.reorder_cache(indices(kept, embeds.device))
+            self.mask = self.mask[indices(kept, embeds.device)]
+        self.in_batch = {row: index for index, row in enumerate(rows)}
+        return self._read(embeds[:, None], self.mask.new_ones(len(rows), 1))
 
-    def past_with_room(self, rows: int, places: int, make: Callable[..., Tensor]) -> Tensor:
-        """It grows in large steps, since growing copies it."""
-        old = self.past
-        if places > old.shape[3]:
-            self.past = make(rows, 2, self.heads, places + _SPARE_PLACES, self._block.attn.head_dim)
-            if old.numel():
-                self.past[:, :, :, : old.shape[3]] = old
-        return self.past
+    def select(self, rows: list[int]) -> None:
+        """Keep these rows, in this order."""
+        self.pasts = [self.pasts[row] for row in rows]
+        active = self.in_batch
+        self.in_batch = {new: active[old] for new, old in enumerate(rows) if old in active}
+
+    def forget(self, row: int) -> None:
+        self.pasts[row] = None
+        self.in_batch.pop(row, None)
+
+    def _set_aside(self, rows: list[int]) -> None:
+        if not self.can_resume or not rows:
+            return
+        masks = self.mask.tolist()
+        parts = [part for layer in self.cache.layers for part in (layer.keys, layer.values)]
+        for row in rows:
+            index = self.in_batch[row]
+            positions = [position for position, is_real in enumerate(masks[index]) if is_real]
+            real = indices(positions, self.mask.device)
+            self.pasts[row] = [part[index].transpose(0, 1)[real] for part in parts]
+
+    def _read(self, embeds: Tensor, mask: Tensor) -> Tensor:
+        """Add `embeds` [batch, positions, hidden] to the cache, and give the last hidden state."""
+        self.mask = mask if self.cache is None else torch.cat([self.mask, mask], dim=1)
+        options = {"attention_mask": (self.mask if self.attends else mask).long()}
+        if "position_ids" in self.arguments:
+            positions = (self.mask.cumsum(1) - 1).clamp(min=0)
+            options["position_ids"] = positions[:, -mask.shape[1] :]
+        output = self.decoder(inputs_embeds=embeds, cache=self.cache, use_cache=True, **options)
+        self.cache = output.cache
+        return output.last_hidden_state[:, -1]
+
+
+def _pad_left(rows: list[Tensor]) -> Tensor:
+    return pad_sequence(rows, batch_first=True, padding_side="left")
+
+
+def _padding_mask(rows: list[Tensor]) -> Tensor:
+    """Give [rows, positions], which is false where `_pad_left` pads."""
+    return _pad_left([row.new_ones(len(row), dtype=torch.bool) for row in rows])

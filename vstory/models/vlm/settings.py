@@ -1,6 +1,6 @@
 """The `vlm` and `lora` sections of params.yaml."""
 
-from typing import Self
+from typing import Any, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, field_validator, model_validator
@@ -10,13 +10,13 @@ from vstory.models.settings import Schedule
 from vstory.models.vlm.prompts import FIELDS, fields_of
 
 SMALL_MODEL = "HuggingFaceTB/SmolVLM-256M-Instruct"
-LARGER_MODEL = "HuggingFaceTB/SmolVLM2-500M-Video-Instruct"
-KEY_VARIABLE = "OPENAI_API_KEY"
+KEY_VARIABLE = "VSTORY_API_KEY"
 
 
 class VlmSettings(Settings):
     model: str = SMALL_MODEL
     endpoint: str | None = None  # of an OpenAI-compatible server, which then gets the pictures
+    request_fields: dict[str, Any] = Field(default={})  # for a server; null removes a field
     longest_edge: int = Field(default=512, ge=64)  # images are scaled down to this
     style: str | None = Field(default=None, min_length=1)
     words: int | None = Field(default=None, ge=1, le=500)  # per passage, in place of `sentences`
@@ -28,6 +28,7 @@ class VlmSettings(Settings):
     samples: int = Field(default=4, ge=1)  # with `lead`: candidates for a sentence on the picture
     contrast: float = Field(default=1.5, ge=0)  # with `lead`: the weight of contrastive decoding
     no_repeat_ngram: int = Field(default=4, ge=0)  # where decode.no_repeat_ngram is 0
+    block_words: bool = True  # keep a local model from writing sexual words, slurs and gore
     batch_size: int = Field(default=8, ge=1)  # requests to a server, or images to encode, at once
 
     @property
@@ -44,22 +45,37 @@ class VlmSettings(Settings):
             raise ValueError(f"'{endpoint}' is no URL such as http://localhost:8000/v1")
         return endpoint
 
+    @field_validator("request_fields")
+    @classmethod
+    def _keeps_the_request(cls, fields: dict[str, Any]) -> dict[str, Any]:
+        if fields.keys() & {"model", "messages", "stream"}:
+            raise ValueError("the fields model, messages and stream can't be changed")
+        return fields
+
     @field_validator("template")
     @classmethod
     def _has_known_fields(cls, template: str | None) -> str | None:
-        for field in sorted(fields_of(template or "") - set(FIELDS)):
+        if unknown := sorted(fields_of(template or "") - set(FIELDS)):
             known = ", ".join(f"{{{name}}}" for name in FIELDS)
-            raise ValueError(f"{{{field}}} is none of the fields {known}. Write a brace twice")
+            raise ValueError(f"{{{unknown[0]}}} is none of the fields {known}. Write a brace twice")
         return template
 
     @model_validator(mode="after")
     def _ignores_nothing(self) -> Self:
-        for name in ("style", "language") if self.template else ():
-            if getattr(self, name) and name not in fields_of(self.template or ""):
+        for name in ("style", "language"):
+            if self.template and getattr(self, name) and name not in fields_of(self.template):
                 raise ValueError(f"a {name} is given, but the template has no {{{name}}}")
         if self.lead and (self.endpoint or not self.is_english):
             raise ValueError("lead: true needs a local model, and English. Set it to null")
         return self
+
+
+class LoraSchedule(Schedule):
+    epochs: float = Field(default=1, gt=0)
+    batch_size: int = Field(default=2, ge=1)
+    learning_rate: float = Field(default=5e-4, gt=0)
+    weight_decay: float = Field(default=0, ge=0)
+    warmup_steps: int | float = Field(default=0.05, ge=0)
 
 
 class LoraSettings(Settings):
@@ -67,6 +83,6 @@ class LoraSettings(Settings):
     scale: float = Field(default=2, gt=0)  # of an adapter's output: LoRA's alpha / rank
     dropout: float = Field(default=0, ge=0, lt=1)
     window: int = Field(default=10, ge=1)  # pictures that are read together, with their passages
-    train: Schedule = Schedule(
-        epochs=1, batch_size=2, learning_rate=5e-4, weight_decay=0, warmup_steps=5
-    )
+    gradient_checkpointing: bool = False
+    block_words: bool = True  # as vlm.block_words
+    train: LoraSchedule = LoraSchedule()

@@ -1,8 +1,12 @@
 // One sequence as a card, and one of its frames enlarged.
 const ARROWS = { ArrowLeft: -1, ArrowRight: 1 };
+// An enlarged frame takes a step of the history, so that Back closes it. This is its address meanwhile.
+let enlargedAt = null;
 
 function box([character, left, top, right, bottom], [width, height], cast) {
   const element = coloured(make("span", "box", make("bdi", "", cast[character])), character);
+  // A name may be wider than its box, so it runs towards the frame's middle.
+  element.classList.toggle("on-the-right", left + right > width);
   Object.assign(element.style, {
     left: percent(left, width),
     top: percent(top, height),
@@ -10,6 +14,22 @@ function box([character, left, top, right, bottom], [width, height], cast) {
     height: percent(bottom - top, height),
   });
   return element;
+}
+
+// Lift each box's name above those that it would cover.
+function separateNames() {
+  const overlap = (a, b) => a.left < b.right && b.left < a.right && a.top < b.bottom - 1 && b.top < a.bottom - 1;
+  for (const frame of document.querySelectorAll(".frame:has(.box)")) {
+    const taken = [];
+    for (const name of frame.querySelectorAll(".box bdi")) {
+      name.style.bottom = "0";
+      let covered;
+      while ((covered = taken.find((other) => overlap(name.getBoundingClientRect(), other)))) {
+        name.style.bottom = `${parseFloat(name.style.bottom) + name.getBoundingClientRect().bottom - covered.top}px`;
+      }
+      taken.push(name.getBoundingClientRect());
+    }
+  }
 }
 
 // A frame with its boxes, then its passage from each of `systems`.
@@ -33,7 +53,12 @@ function enlarge(sequence, place, systems, pattern) {
   dialog.onkeydown = ({ key }) => {
     if (key in ARROWS) move(ARROWS[key]);
   };
-  if (!dialog.open) dialog.showModal();
+  if (!dialog.open) {
+    dialog.showModal();
+    enlargedAt = location.href;
+    history.pushState(null, "");
+  }
+  separateNames();
 }
 
 function heading(sequence, systems, metric) {

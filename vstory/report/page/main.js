@@ -5,11 +5,18 @@ function draw() {
     test.hidden = test.dataset.against !== byId("baseline").value;
   }
   showStories();
+  separateNames();
   for (const link of document.querySelectorAll("nav a")) link.href = linkTo(link.dataset.section);
+}
+
+// The header stays on top of a wide page, and may take two lines.
+function leaveRoomForHeader() {
+  document.body.style.setProperty("--header", `${document.querySelector("header").offsetHeight}px`);
 }
 
 function drawAndScroll() {
   draw();
+  leaveRoomForHeader();
   byId([...address()].find(([, value]) => !value)?.[0])?.scrollIntoView();
 }
 
@@ -22,6 +29,7 @@ function go(link, typedIn = null) {
 
 function turnTo(page) {
   go(linkTo("stories", { page: page > 1 ? page : null }));
+  leaveRoomForHeader();
   byId("status").scrollIntoView();
 }
 
@@ -44,9 +52,20 @@ byId("page").addEventListener("change", ({ target }) => turnTo(+target.value));
 byId("enlarged").addEventListener("click", ({ target, currentTarget: dialog }) => {
   if (target === dialog || target.id === "close") dialog.close(); // the dialog itself is its backdrop
 });
+byId("enlarged").addEventListener("close", () => enlargedAt && history.back());
 addEventListener("popstate", () => {
+  const isSameView = enlargedAt === location.href;
+  enlargedAt = null;
   byId("enlarged").close();
-  drawAndScroll();
+  if (!isSameView) drawAndScroll();
 });
+for (const sheet of document.querySelectorAll(".sheet")) {
+  const hint = make("p", "note scroll-hint", "Scroll sideways for more →");
+  sheet.before(hint);
+  const observer = new ResizeObserver(() => requestAnimationFrame(() => (hint.hidden = sheet.scrollWidth <= sheet.clientWidth)));
+  hint.hidden = sheet.scrollWidth <= sheet.clientWidth;
+  for (const element of [sheet, sheet.firstElementChild]) observer.observe(element);
+}
+addEventListener("resize", separateNames);
 addEventListener("pageshow", setControls); // browsers restore a control's old value on Back
 drawAndScroll();

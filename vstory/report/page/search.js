@@ -1,6 +1,6 @@
-// Search that treats "didn't" and "did n't", or "night." and "night .", as the same text.
+// Search that treats "didn't" and "did n't", "town's" and "town 's", or "night." and "night .", as the same.
 const WORD = String.raw`(?:(?!n')[\p{L}\p{M}\p{N}])`;
-const TOKENS = new RegExp(String.raw`n'|${WORD}+(?: ${WORD}+)*|\S`, "giu");
+const TOKENS = new RegExp(String.raw`${WORD}+(?: ${WORD}+)*|\S`, "giu");
 const SPELLINGS = { " ": String.raw`\s+`, "'": "['‘’]", '"': '["“”]', "-": "[-–—]" };
 
 function spelt(character) {

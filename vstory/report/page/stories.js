@@ -2,7 +2,17 @@
 const PAGE = 8;
 const OUTCOMES = { wins: 1, ties: 0, losses: -1 };
 
+// A run is never compared with itself.
+function chooseOpponent() {
+  const options = [...(byId("other")?.options ?? [])];
+  for (const option of options) option.disabled = option.value === byId("run").value;
+  if (options.some((option) => option.selected && option.disabled)) {
+    byId("other").value = data.systems.find((name) => name !== byId("run").value);
+  }
+}
+
 function readView() {
+  chooseOpponent();
   const value = (id) => byId(id)?.value ?? "";
   const metric = data.metrics.find(({ name }) => name === value("metric"));
   const [run, other] = ["run", "other"].map((id) => data.systems.indexOf(value(id)));
@@ -14,7 +24,8 @@ function readView() {
     pattern: searchPattern(value("search")),
     metric,
     run,
-    score,
+    other,
+    shownScore: (sequence) => Number(score(sequence).toFixed(metric.decimals)),
     merit: (sequence) => direction * score(sequence),
     gain: (sequence) => direction * (score(sequence) - score(sequence, other)),
   };
@@ -29,8 +40,8 @@ function hasErrors(sequence, { run, errors: wanted }) {
 
 function passes(sequence, view) {
   return (
-    (!view.min || view.score(sequence) >= +view.min) &&
-    (!view.max || view.score(sequence) <= +view.max) &&
+    (!view.min || view.shownScore(sequence) >= +view.min) &&
+    (!view.max || view.shownScore(sequence) <= +view.max) &&
     (!view.errors || hasErrors(sequence, view)) &&
     (!view.pattern || matches(sequence, view))
   );
@@ -49,7 +60,11 @@ function withOutcome(sequences, view) {
   if (!byId("outcome")) return sequences;
   const having = (outcome) => sequences.filter((s) => Math.sign(view.gain(s)) === OUTCOMES[outcome]);
   const [wins, ties, losses] = Object.keys(OUTCOMES).map((outcome) => having(outcome).length);
-  byId("tally").value = `${data.systems[view.run]} wins ${wins}, ties ${ties} and loses ${losses}.`;
+  const [run, other] = [data.systems[view.run], data.systems[view.other]];
+  byId("tally").value =
+    wins + ties + losses
+      ? `${run} wins ${wins}, ties ${ties} and loses ${losses} against ${other}.`
+      : `No sequence here has this score for both ${run} and ${other}.`;
   return view.outcome ? having(view.outcome) : sequences;
 }
 

@@ -1,14 +1,17 @@
 // Saving a rater's work as a file, and joining such a file with what this browser has.
-const savedRaters = new Map(); // whether each rater's file has their latest answer
+// `inFile` holds the answers of the file that was last saved or loaded, in the form of `answersOf`.
+const answersOf = ({ ratings, unfinished }) =>
+  JSON.stringify(study.items.map(({ id }) => [unfinished.includes(id), ...study.questions.map(({ name }) => ratings[id]?.[name])]));
+const isSaved = (work) => work.inFile === answersOf(work);
 
 function save() {
   countTime();
-  const work = storage.read(rater);
+  const { inFile, ...work } = storage.read(rater);
   const text = JSON.stringify({ version: study.version, study: study.id, batch: study.batch, rater, ...work }, null, 2);
   const href = URL.createObjectURL(new Blob([`${text}\n`], { type: "application/json" }));
   const download = `ratings-${study.id}-${study.batch}-${rater.replace(/[^\p{L}\p{N}]+/gu, "_")}.json`;
   element("a", { href, download }).click();
-  savedRaters.set(storage.keyOf(rater), true);
+  storage.change(rater, (kept) => (kept.inFile = answersOf(work)));
   const waiting = work.unfinished.map((id) => study.items.findIndex((item) => item.id === id) + 1);
   const reminder = waiting.length ? ` Your marks on item ${waiting.join(", ")} count once you press Done.` : "";
   notify(`Saved. Look for ${download} among your downloads.${reminder}`);
@@ -50,6 +53,7 @@ function merge(work, saved) {
     }
   }
   work.consent ??= saved.consent;
+  if (!isSaved(work)) work.inFile = answersOf(saved);
   return (
     (replaced ? ` It replaced ${counted(replaced, "older answer")} in this browser.` : "") +
     (kept ? ` This browser had ${counted(kept, "newer answer")}, which it kept.` : "")
@@ -67,7 +71,6 @@ async function load(file) {
   const name = tidyName(saved.rater);
   let outcome;
   storage.change(name, (work) => (outcome = merge(work, saved)));
-  savedRaters.delete(storage.keyOf(name));
   signIn(name);
   notify(`Loaded ${counted(Object.keys(saved.ratings).length, "item")} from ${file.name}.${outcome}`);
 }
@@ -76,5 +79,6 @@ byId("save").onclick = byId("end-save").onclick = save;
 byId("load").onclick = () => byId("file").click();
 byId("file").onchange = ({ target }) => target.files[0] && load(target.files[0]).then(() => (target.value = ""));
 addEventListener("beforeunload", (event) => {
-  if (storage.failed && [...savedRaters.values()].includes(false)) event.preventDefault();
+  const isAtRisk = (work) => Object.keys(work.ratings).length && !isSaved(work);
+  if (storage.failed && [...storage.memory.values()].some(isAtRisk)) event.preventDefault();
 });

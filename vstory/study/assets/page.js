@@ -53,11 +53,13 @@ function refresh() {
   byId("rated").textContent = `${study.items.length - left.length} of ${study.items.length} rated`;
   byId("end-title").textContent = left.length ? `${left.length} left to rate` : "All rated. Thank you!";
   byId("resume").textContent = left.length ? `Go to item ${left[0]}` : "Look through them again";
-  byId("code").hidden = left.length > 0 || !savedRaters.get(storage.keyOf(rater));
+  const work = storage.read(rater);
+  byId("code").hidden = left.length > 0 || !isSaved(work);
+  byId("outdated").hidden = !work.inFile || isSaved(work);
   if (current === END) return;
   byId("place").textContent = `Item ${current}${left.includes(current) ? "" : " ✓"}`;
   byId("back").disabled = current === 1;
-  task.refresh(storage.read(rater), currentId());
+  task.refresh(work, currentId());
   isRead ||= isEndInView();
   if (!isRead) {
     byId("next-label").textContent = "More below ↓";
@@ -67,7 +69,6 @@ function refresh() {
 
 function change(edit) {
   storage.change(rater, (work) => edit(work, currentId()));
-  savedRaters.set(storage.keyOf(rater), false);
   notify("");
   refresh();
 }
@@ -84,7 +85,7 @@ function next() {
 
 function onKey(event) {
   const isShortcut = event.ctrlKey || event.metaKey || event.altKey;
-  if (rater === null || isShortcut || byId("zoom").open) return;
+  if (rater === null || isShortcut || document.querySelector("dialog[open]")) return;
   // By position, since some layouts need Shift for digits.
   const key = event.code.match(/^Digit(\d)$/)?.[1] ?? event.key;
   if (key === "Enter") {
@@ -102,6 +103,8 @@ function onKey(event) {
   const action = moves[key] ?? (current < END && task.actionOf(key));
   if (action) {
     event.preventDefault();
+    // The keys take over from Tab, or the next Enter would press the button that Tab reached.
+    byId("item").focus({ preventScroll: true });
     action();
   }
 }
@@ -117,6 +120,13 @@ byId("back").onclick = () => go(current - 1);
 byId("skip").onclick = () => go(current + 1);
 byId("resume").onclick = () => go(unfinished()[0] ?? 1);
 byId("zoom").onclick = () => byId("zoom").close();
+byId("show-help").onclick = () => {
+  byId("help-text").replaceChildren(...byId("instructions").cloneNode(true).childNodes);
+  byId("help").showModal();
+};
+byId("help").onclick = ({ target }) => ["help", "close-help"].includes(target.id) && byId("help").close();
+new ResizeObserver(([{ target }]) => document.documentElement.style.setProperty("--header", `${target.offsetHeight}px`))
+  .observe(document.querySelector("header"));
 addEventListener("keydown", onKey);
 addEventListener("click", onClick, { capture: true });
 // A clicked button takes no focus, so that Enter still moves on.

@@ -1,8 +1,10 @@
 // The first screen: consent, and who the rater is.
 const tidyName = (name) => name.trim().replace(/\s+/g, " ");
 const query = new URLSearchParams(location.search);
-// Prolific and Mechanical Turk put their own ids in the address.
-const addressed = tidyName(["rater", "PROLIFIC_PID", "workerId"].map((name) => query.get(name)).find(Boolean) ?? "");
+// Prolific and Mechanical Turk put their own ids in the address. A template that was not filled in,
+// as in a preview of the task, names nobody.
+const isName = (value) => value?.trim() && !/[{}%$<>[\]]/.test(value);
+const addressed = tidyName(["rater", "PROLIFIC_PID", "workerId"].map((name) => query.get(name)).find(isName) ?? "");
 let known = addressed; // whose work opens without a question
 
 function welcome() {

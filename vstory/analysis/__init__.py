@@ -1,1 +1,0 @@
-"""The probe, nearest words and attention."""

@@ -1,1 +1,0 @@
-"""Character labels for VWP, from the actor ids that MovieNet publishes for its frames."""

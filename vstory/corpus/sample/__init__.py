@@ -1,1 +1,0 @@
-"""The synthetic sample: small drawn films with true labels."""

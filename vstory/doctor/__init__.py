@@ -1,1 +1,0 @@
-"""`vstory doctor`: trying what a run will need, before the run."""

@@ -1,1 +1,0 @@
-"""Downloading VWP and VIST into the layouts that the corpus's readers know."""

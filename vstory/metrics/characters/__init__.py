@@ -1,1 +1,0 @@
-"""Character matching (CM), and the errors that it finds."""

@@ -1,1 +1,0 @@
-"""Writing and upgrading a project outside the checkout."""

@@ -1,1 +1,0 @@
-"""results/report.html: one page that works offline."""

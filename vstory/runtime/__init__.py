@@ -1,1 +1,0 @@
-"""Devices, precision, pretrained models, and the local and Ray engines."""

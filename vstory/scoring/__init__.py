@@ -1,0 +1,1 @@
+"""From files of stories to tables: reading, matching ids, controls and significance."""

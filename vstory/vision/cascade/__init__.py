@@ -1,1 +1,0 @@
-"""Detection through mmdet: Cascade Mask R-CNN on Swin, or the model of any config."""
