@@ -11,12 +11,12 @@ from torch.nn.utils import parameters_to_vector
 
 from benchmarks.workload import Workload, stories_of
 from vstory.core.boxes import Box
-from vstory.corpus.image_files import load_image
+from vstory.core.devices import Hardware
+from vstory.data.image_files import load_image
 from vstory.models.batches import Batch
 from vstory.models.settings import DecodeSettings
 from vstory.models.storyteller import TokenStoryteller
-from vstory.runtime.hardware import Hardware
-from vstory.vision.tracking.looks import LookEncoder
+from vstory.vision.looks import LookEncoder
 
 _CPU, _STORIES = Hardware(torch.device("cpu"), "fp32"), 4
 
@@ -48,7 +48,7 @@ def _case(model: TokenStoryteller, batch: Batch, hardware: Hardware) -> dict[str
     here, moved = copy.deepcopy(model).to(hardware.device), batch.to(hardware.device)
     losses = _backward(here, moved, hardware), _backward(model, batch, _CPU)
     ours, exact = [
-        parameters_to_vector(p.grad.to_dense() for p in each.parameters() if p.grad is not None)
+        parameters_to_vector(p.grad for p in each.parameters() if p.grad is not None)
         for each in (here, model)
     ]
     settings = DecodeSettings(max_tokens=8, no_repeat_ngram=3)

@@ -1,4 +1,4 @@
-"""Writing a batch of stories beside transformers' `generate` and its own matrix products, in fp32.
+"""Writing a batch of stories beside its own matrix products, in fp32.
 
 An untrained model would never end a passage, and equal lengths flatter a batch. So each passage is
 made as long as the data set's own.
@@ -14,7 +14,6 @@ import torch
 from torch import Tensor
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from benchmarks.baselines import PaddedGpt
 from benchmarks.timing import race
 from benchmarks.workload import Workload, stories_of
 from vstory.core.batching import cut
@@ -25,7 +24,7 @@ from vstory.models.settings import DecodeSettings
 from vstory.models.storyteller import TokenStoryteller
 
 ROUNDS = 2
-_PRODUCTS = {"_linear_pointwise", "addmm", "mm", "bmm", "mv"}
+_PRODUCTS = {"addmm", "mm", "bmm", "mv"}
 
 
 class _Products(TorchDispatchMode):
@@ -82,13 +81,12 @@ def measure(work: Workload) -> dict[str, Any]:
         gpt = work.gpt("seq2seq_obj", context).to(device).eval()
         stories = stories_of(work.vwp)[: DecodeSettings().batch_size]
         lengths = [list(map(len, gpt.vocabulary.encode(list(s.passages)))) for s in stories]
-        plain = PaddedGpt(gpt).eval()
-        results[f"gpt2_context_{context}"] = _case(gpt, plain, work.pooled, stories, lengths)
+        results[f"gpt2_context_{context}"] = _case(gpt, work.pooled, stories, lengths)
     for run in ("hlstm", "bert_hlstm"):
         lstm = work.lstm(run).to(device).eval()
         stories = _all_different(stories_of(work.vist))[: DecodeSettings().batch_size]
         lengths = [[len(passage.split()) for passage in story.passages] for story in stories]
-        results[run] = _case(lstm, None, work.grids, stories, lengths)
+        results[run] = _case(lstm, work.grids, stories, lengths)
     return results
 
 
@@ -104,7 +102,6 @@ def _all_different(stories: list[Example]) -> list[Example]:
 
 def _case(
     model: TokenStoryteller,
-    plain: PaddedGpt | None,
     features: Features,
     stories: list[Example],
     lengths: list[list[int]],
@@ -117,20 +114,13 @@ def _case(
         pictures = features.pictures([story.images for story in stories[:count]]).to(device)
         return write_to_length(model.writer(pictures), pictures, lengths[:count])
 
-    def generate(count: int = len(stories)) -> None:
-        assert plain
-        pictures = features.pictures([story.images for story in stories[:count]]).to(device)
-        plain.generate(pictures, lengths[:count])
-
-    contenders: dict[str, Any] = {"batch": batch} | ({"generate": generate} if plain else {})
-    for warm_up in contenders.values():
-        warm_up(1)
+    batch(1)  # to warm up
     with _Products() as products:
         batch()
-    seconds = race(contenders | {"products": products.repeat}, ROUNDS)[0]
+    seconds = race({"batch": batch, "products": products.repeat}, ROUNDS)[0]
     return {
         "sequences": len(stories),
         "tokens": sum(map(sum, lengths)),
         "seconds": seconds,
         "cost_over_products": seconds["batch"] / seconds["products"],
-    } | ({"times_generate": seconds["generate"] / seconds["batch"]} if plain else {})
+    }

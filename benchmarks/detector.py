@@ -2,8 +2,8 @@
 
 from vstory.core import paths
 from vstory.core.boxes import Box
-from vstory.corpus.stored import Corpus
-from vstory.store.reader import Store
+from vstory.data.records import Corpus
+from vstory.features.store import Store
 
 
 def recall() -> dict[str, float]:

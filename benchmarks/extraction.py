@@ -14,11 +14,11 @@ from benchmarks import baselines
 from benchmarks.timing import race
 from benchmarks.workload import Workload
 from vstory.core.files import hash_file
-from vstory.corpus.image_files import distinct, load_image
-from vstory.corpus.records import Image
+from vstory.data.image_files import distinct, load_image
+from vstory.data.records import Image
 from vstory.features.encoding import store_crops, store_images
-from vstory.runtime.extraction import Extractor
-from vstory.store.reader import Store
+from vstory.features.extraction import Extractor
+from vstory.features.store import Store
 from vstory.vision.encoders import Encoder, GridEncoder, PooledEncoder
 from vstory.vision.settings import CnnSettings, EncoderSettings
 

@@ -4,11 +4,10 @@ from collections import Counter
 from pathlib import Path
 
 from vstory.core.reading import read_json_lines
-from vstory.corpus.formats import read_listing
+from vstory.data.formats import read_listing
 from vstory.metrics import score
-from vstory.text.chains import Chains
-from vstory.text.mentions import find_mentions
-from vstory.text.normalise import tokenise
+from vstory.text.mentions import Chains, find_mentions
+from vstory.text.words import tokenise
 
 
 def own_stories_cm(vwp: Path, chains: bool, people: str, plurals: bool) -> dict[str, float]:

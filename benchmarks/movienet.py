@@ -9,10 +9,9 @@ from typing import Any
 import numpy as np
 
 from vstory.core.errors import command_line
-from vstory.corpus.appearances import FILE, write_appearances
-from vstory.corpus.formats import read_listing
-from vstory.corpus.movienet.annotations import find_films
-from vstory.corpus.movienet.labels import SOURCE, label
+from vstory.data.appearances import FILE, write_appearances
+from vstory.data.formats import read_listing
+from vstory.data.movienet import SOURCE, find_films, label
 from vstory.metrics import score
 
 

@@ -1,4 +1,4 @@
-"""Grounding, alignment and coherence on real stories: python -m benchmarks.neural [PART...]"""
+"""Grounding and alignment on real stories: python -m benchmarks.neural [PART...]"""
 
 import json
 import random
@@ -8,21 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from scipy.stats import pearsonr, spearmanr
 
-from vstory.core.reading import read_json, read_json_lines
-from vstory.corpus.formats import read_listing
+from vstory.core.reading import read_json_lines
+from vstory.data.formats import read_listing
 from vstory.metrics import score
-from vstory.metrics.neural.metrics import Coherence
-from vstory.metrics.scores import Scores
-from vstory.text.normalise import sentence_texts
-from vstory.text.reading_form import for_a_reader
+from vstory.scoring.scores import Scores
 
 DATA = Path("../shared/data")
 PICTURES = ("grounding", "alignment")
 # Samples that one CPU core scores in a few minutes.
-BOOK_STEP, AUTHOR_STEP, HUMAN_STEP, LLAVA_STEP = 2, 2, 2, 5
-AUTHORS_COHERENCE = {"sample": 10, "swaps": 3}
+BOOK_STEP, AUTHOR_STEP = 2, 2
 
 
 def _estimates(scores: Scores) -> dict[str, Any]:
@@ -32,9 +27,9 @@ def _estimates(scores: Scores) -> dict[str, Any]:
                 *(x and round(x, 1) for x in (e.value, e.low, e.high)),
                 sum(name in story for story in scores.per_story(row).values()),
             ]
-            for name, e in found.items()
+            for name, e in estimates.items()
         }
-        for row, found in scores.summary().estimates.items()
+        for row, estimates in scores.summary().estimates.items()
     }
 
 
@@ -54,7 +49,7 @@ def humans() -> dict[str, Any]:
                 for s in sequences
             }
         scores = score(systems, DATA / name, metrics=PICTURES, subset=True)
-        others = [found["grounding"] for row, found in scores.systems.items() if row != "human"]
+        others = [values["grounding"] for row, values in scores.systems.items() if row != "human"]
         figures[name] = {"human": _estimates(scores)["human"], "other": np.mean(others)}
     return figures
 
@@ -73,65 +68,7 @@ def authors_pictures() -> dict[str, Any]:
     return _estimates(score(_authors(), DATA / "vwp", metrics=PICTURES, subset=True))
 
 
-def authors_coherence() -> dict[str, Any]:
-    settings = {"coherence": AUTHORS_COHERENCE}
-    return _estimates(
-        score(_authors(), DATA / "vwp", metrics="coherence", settings=settings, subset=True)
-    )
-
-
-def _rovist(author: str, step: int) -> list[dict[str, Any]]:
-    return [s for s in read_json(DATA / "scores/rovist.json") if s["author"] == author][::step]
-
-
-def _coherence(texts: list[str]) -> np.ndarray:
-    """NaN for a story of one sentence."""
-    stories = dict(enumerate(texts))
-    found = score({"s": stories}, stories, metrics="coherence").per_story("s")
-    return np.array([found[str(key)].get("coherence", np.nan) for key in stories])
-
-
-def _likelihoods(texts: list[str]) -> np.ndarray:
-    model = Coherence().load("LanguageModel")
-    tokens = [sum((model.tokens(for_a_reader(s)) for s in sentence_texts(t)), ()) for t in texts]
-    found = model.log_likelihoods(tokens)
-    return np.array([found[text] for text in tokens])
-
-
-def shuffles() -> dict[str, Any]:
-    """People's stories against one random order of their sentences. A tie is no win."""
-    stories, rng, orders = _rovist("human", HUMAN_STEP), random.Random(0), []
-    for story in stories:
-        ordered = shuffled = sentence_texts(story["text"])
-        while shuffled == ordered and len(set(ordered)) > 1:
-            shuffled = rng.sample(ordered, len(ordered))
-        orders.append(" ".join(shuffled))
-    real, mixed = _coherence([story["text"] for story in stories]), _coherence(orders)
-    likelier = _likelihoods([story["text"] for story in stories]) > _likelihoods(orders)
-    figures = {}
-    for group in (("vist",), ("vwp",), ("vist", "vwp")):
-        kept = np.array([story["dataset"] in group for story in stories]) & ~np.isnan(real + mixed)
-        a, b = real[kept], mixed[kept]
-        shares = {"real": a, "shuffled": b, "higher": a > b, "tie": a == b, "lower": a < b}
-        shares["likelier"] = likelier[kept]
-        figures["+".join(group)] = {k: v.mean() for k, v in shares.items()} | {"stories": len(a)}
-    return figures
-
-
-def correlation() -> dict[str, Any]:
-    """With the stored RoViST-C, over stories by people and by LLaVA."""
-    stories = _rovist("human", HUMAN_STEP) + _rovist("llava", LLAVA_STEP)
-    ours = _coherence([story["text"] for story in stories])
-    theirs, figures = np.array([story["coherence"] for story in stories]), {}
-    for group in (("human",), ("llava",), ("human", "llava")):
-        kept = np.array([story["author"] in group for story in stories]) & ~np.isnan(ours)
-        a, b = ours[kept], theirs[kept]
-        found = {"pearson": pearsonr(a, b)[0], "spearman": spearmanr(a, b)[0]}
-        figures["+".join(group)] = found | {"stories": len(a)}
-    return figures
-
-
-_PARTS = (humans, authors_pictures, authors_coherence, shuffles, correlation)
+_PARTS = (humans, authors_pictures)
 PARTS: dict[str, Callable[[], dict[str, Any]]] = {part.__name__: part for part in _PARTS}
 
 if __name__ == "__main__":

@@ -1,7 +1,7 @@
-"""The default `dvc repro` from nothing, beside the release's, and what a sweep adds to its work.
+"""The default `dvc repro` from nothing, and what a sweep adds to its own work.
 
-Each runs in a copy of its commit, with that commit's default preset. Run `make run` first, so that
-the models are downloaded and METEOR's index is built.
+It runs in a copy of HEAD. Run `make run` first, so that the models are downloaded and METEOR's
+index is built.
 """
 
 import os
@@ -15,33 +15,30 @@ from typing import Any
 
 from vstory.core.reading import read_json
 
-RELEASE = "1e892e6"
 _CHECKOUT = Path(__file__).parents[1]
 _GIT = ("git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.org")
 
 
 def measure(_: object) -> dict[str, Any]:
     with TemporaryDirectory() as folder:
-        ours, theirs = (_copy(commit, Path(folder, commit)) for commit in ("HEAD", RELEASE))
-        repro, released = (_stages(project, "dvc", "repro") for project in (ours, theirs))
-        tests = read_json(ours / "results/scores.json")["tests"]
-        _commit(ours)
-        sweep = _stages(ours, "dvc", "exp", "run", "-S", "vcl.alpha=0.5")
-    own = sweep["train@vcl-0"] + sweep["generate@vcl-0"]
+        project = _copy_head(Path(folder, "project"))
+        repro = _stages(project, "dvc", "repro")
+        tests = read_json(project / "results/scores.json")["tests"]
+        _commit(project)
+        sweep = _stages(project, "dvc", "exp", "run", "-S", "vcl.alpha=0.5")
+    needed = sweep["train@vcl-0"] + sweep["generate@vcl-0"]
     return {
         "repro": {
             "seconds": repro,
-            "released_seconds": released,
-            "share_of_the_release": sum(repro.values()) / sum(released.values()),
             "cider_p": {r: t[f"control_wrong_images_{r}"]["cider"]["p"] for r, t in tests.items()},
         },
-        "sweep": {"seconds": sweep, "on_top": sum(sweep.values()) / own - 1},
+        "sweep": {"seconds": sweep, "on_top": sum(sweep.values()) / needed - 1},
     }
 
 
-def _copy(commit: str, project: Path) -> Path:
+def _copy_head(project: Path) -> Path:
     project.mkdir()
-    archive = subprocess.check_output(["git", "archive", commit], cwd=_CHECKOUT)
+    archive = subprocess.check_output(["git", "archive", "HEAD"], cwd=_CHECKOUT)
     subprocess.run(["tar", "x", "--exclude=dvc.lock"], input=archive, cwd=project, check=True)
     subprocess.run(["git", "init", "-q"], cwd=project, check=True)
     _commit(project)

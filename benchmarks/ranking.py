@@ -12,10 +12,8 @@ from torch import Tensor
 from benchmarks.tracker_data import Seen, see
 from benchmarks.workload import DATA
 from vstory.core.errors import command_line
-from vstory.inference.preprocessing import preprocessing
-from vstory.models.gpt.coherence import recurrence
-from vstory.models.gpt.ranking import perfect_identities, ranking_accuracy
-from vstory.models.gpt.settings import VclSettings
+from vstory.models.gpt.coherence import perfect_identities, ranking_accuracy, recurrence
+from vstory.telling.preprocessing import preprocessing
 
 
 def states(seen: Seen) -> dict[str, list[Tensor]]:
@@ -39,7 +37,7 @@ def measure(real: list[Seen]) -> dict[str, Any]:
     found: dict[str, dict[str, list[float]]] = defaultdict(lambda: defaultdict(list))
     for seen in real:
         for name, persons in states(seen).items():
-            shown = recurrence(persons, VclSettings())
+            shown = recurrence(persons)
             found[name][seen.sequence.source].append(ranking_accuracy(shown))
     results = {}
     for name, by_film in found.items():

@@ -12,9 +12,9 @@ import torch
 
 from benchmarks.synthetic import SyntheticWorkload
 from benchmarks.workload import Workload
+from vstory.core.devices import Hardware
 from vstory.core.errors import InputError, command_line, suggest
 from vstory.core.files import write_json
-from vstory.runtime.hardware import Hardware
 
 RESULTS = Path("benchmarks/results.json")
 SYNTHETIC, NEED_NO_DATA = "--synthetic", ("agreement", "extraction", "training", "decoding")

@@ -20,10 +20,9 @@ from benchmarks.workload import FOLDER, Workload
 from vstory.core import paths
 from vstory.core.files import write_json, write_text
 from vstory.core.params import parse_yaml
-from vstory.experiment.presets import use_preset
-from vstory.experiment.validation import built_in_runs
-from vstory.experiment.yaml_editing import rewrite
-from vstory.report.insights import write_insight
+from vstory.pipeline.presets import rewrite, use_preset
+from vstory.pipeline.validation import built_in_runs
+from vstory.report.panels import write_insight
 
 CHECKOUT = Path(__file__).parents[1]
 _GRID = "extract", "encode@grid"

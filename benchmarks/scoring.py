@@ -7,7 +7,7 @@ from benchmarks.workload import DATA, Workload
 from vstory.core.reading import read_json
 from vstory.metrics import score
 from vstory.metrics.reference_free import non_redundancy
-from vstory.metrics.scores import Scores
+from vstory.scoring.scores import Scores
 
 TRIALS = 2000
 

@@ -10,12 +10,11 @@ import transformers as hf
 from benchmarks.workload import FOLDER, Workload, random_vgg16, stories_of
 from vstory.core.files import write_json
 from vstory.core.reading import read_json
-from vstory.corpus.sample.writer import write_sample
-from vstory.corpus.settings import SampleSettings
-from vstory.corpus.stored import Corpus
-from vstory.features.detection import store_given_persons
-from vstory.features.given import gather_boxes
-from vstory.store.reader import Store
+from vstory.data.records import Corpus
+from vstory.data.sample import write_sample
+from vstory.data.settings import SampleSettings
+from vstory.features.detection import gather_boxes, store_given_persons
+from vstory.features.store import Store
 from vstory.vision.settings import CnnSettings, EncoderSettings
 
 

@@ -17,12 +17,11 @@ from benchmarks.tracker_fitting import fit
 from benchmarks.workload import DATA
 from vstory.core.errors import command_line
 from vstory.core.reading import read_json_lines
-from vstory.corpus.appearances import People, write_appearances
-from vstory.corpus.formats import read_listing
-from vstory.corpus.tracks import SOURCE
-from vstory.inference.preprocessing import preprocessing
+from vstory.data.appearances import SOURCE, People, write_appearances
+from vstory.data.formats import read_listing
 from vstory.metrics import score
-from vstory.vision.tracking.tracker import track
+from vstory.telling.preprocessing import preprocessing
+from vstory.vision.tracker import track
 
 VWP, TRACKS = DATA / "vwp", Path("data/benchmarks/tracks.json")
 FOLDS = 6

@@ -6,18 +6,18 @@ from tempfile import TemporaryDirectory
 
 from tqdm import tqdm
 
+from vstory.core.boxes import match_boxes
 from vstory.core.params import Params
-from vstory.corpus.appearances import People
-from vstory.corpus.formats import read_listing
-from vstory.corpus.records import Person, Sequence
-from vstory.corpus.sample.writer import write_sample
-from vstory.corpus.settings import SampleSettings
+from vstory.data.appearances import People
+from vstory.data.formats import read_listing
+from vstory.data.records import Person, Sequence
+from vstory.data.sample import write_sample
+from vstory.data.settings import SampleSettings
 from vstory.features.cache import ScratchFeatures
-from vstory.features.tracking import tracker_inputs
-from vstory.inference.image_sequence import Limits, gather
-from vstory.inference.preprocessing import preprocessing
-from vstory.vision.assignment import match_boxes
-from vstory.vision.tracking.looks import Look
+from vstory.features.tracking import Tracking
+from vstory.telling.image_sequence import Limits, gather
+from vstory.telling.preprocessing import preprocessing
+from vstory.vision.looks import Look
 
 MIN_IOU = 0.5
 _DRAWN_FILMS, _DRAWN_SEED = 16, 1000  # no preset draws these
@@ -36,12 +36,12 @@ class Seen:
 
     def characters(self) -> list[list[str | None]]:
         """Each look's label."""
-        found: list[list[str | None]] = []
+        characters_by_frame: list[list[str | None]] = []
         for looks, labels in zip(self.frames, self.labels, strict=True):
             people = tuple(Person(character=None, box=look.box) for look in looks)
-            who = {place: label.character for label, place in paired(labels, people)}
-            found.append([who.get(place) for place in range(len(looks))])
-        return found
+            who = {index: label.character for label, index in paired(labels, people)}
+            characters_by_frame.append([who.get(index) for index in range(len(looks))])
+        return characters_by_frame
 
     def without_faces(self) -> "Seen":
         frames = [[replace(look, face=None) for look in frame] for frame in self.frames]
@@ -52,11 +52,11 @@ class Seen:
 def paired(
     labels: tuple[Person, ...], people: tuple[Person, ...]
 ) -> list[tuple[Person, int | None]]:
-    """Each labelled box, and the place of the person who matches it."""
+    """Each labelled box, and the index of the person who matches it."""
     boxed = [label for label in labels if label.box]
     boxes = ([p.box for p in side if p.box] for side in (boxed, people))
-    places = match_boxes(next(boxes), next(boxes), MIN_IOU)
-    return [(label, places.get(number)) for number, label in enumerate(boxed)]
+    matches = match_boxes(next(boxes), next(boxes), MIN_IOU)
+    return [(label, matches.get(number)) for number, label in enumerate(boxed)]
 
 
 def see(root: Path, params: Params) -> tuple[list[Seen], str]:
@@ -72,16 +72,16 @@ def see(root: Path, params: Params) -> tuple[list[Seen], str]:
         images = dict(zip(files, given.images, strict=True))
         cast = {character.id: character for character in given.sequence.characters}
         cache = ScratchFeatures(params, given.images, given.sequence, Path(scratch))
-        inputs = tracker_inputs(cache)
+        tracking = Tracking(cache)
         seen = [
             Seen(
                 s,
-                inputs.in_images([images[image] for image in s.images if image in images]),
-                {c.id: inputs.of_portrait(cast[c.portrait]) for c in s.characters if c.portrait},
+                tracking.looks_in([images[image] for image in s.images if image in images]),
+                {c.id: tracking.look_of(cast[c.portrait]) for c in s.characters if c.portrait},
             )
             for s in tqdm(labelled, "look")
         ]
-    return seen, inputs.encoder.weights
+    return seen, tracking.model.weights
 
 
 def see_drawn_films() -> list[Seen]:

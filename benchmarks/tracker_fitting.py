@@ -10,10 +10,18 @@ from benchmarks.tracker_data import Seen, see, see_drawn_films
 from benchmarks.workload import DATA
 from vstory.core.errors import command_line
 from vstory.core.files import write_text
-from vstory.inference.preprocessing import preprocessing
-from vstory.vision.tracking.cues import PARTS, Cues, all_cues, face_evidence, figures_of, likeness
-from vstory.vision.tracking.linking import FITTED, Fitted, Linker, Logistic, Term, context, link
-from vstory.vision.tracking.looks import Look
+from vstory.telling.preprocessing import preprocessing
+from vstory.vision.looks import (
+    PARTS,
+    Cues,
+    FaceEvidence,
+    Look,
+    all_cues,
+    face_evidence,
+    figures_of,
+    likeness,
+)
+from vstory.vision.tracker import FITTED, Fitted, Linker, Logistic, Term, context, link
 
 _ROUNDS, _THRESHOLDS = 2, (0.25, 0.3, 0.35, 0.4, 0.45, 0.5)
 _PARTS_OF_EACH, _WEIGHT_OF_A_PART = 3, 0.15  # see `lessons`
@@ -23,7 +31,7 @@ _PARTS_OF_EACH, _WEIGHT_OF_A_PART = 3, 0.15  # see `lessons`
 class Lesson:
     cues: Cues
     images: np.ndarray
-    faces: tuple[np.ndarray, np.ndarray] | None
+    faces: FaceEvidence | None
     same: np.ndarray
     counts: np.ndarray  # the pairs to learn from
     weight: float
@@ -58,7 +66,7 @@ def fit_parts(seen: list[Seen]) -> np.ndarray:
 def _parts_around(look: Look, frame: list[Look]) -> np.ndarray:
     """Each patch's place in PARTS, or -1 where that is in doubt."""
     assert look.face
-    (x, y), face, box = look.places.T, look.face.box, look.box
+    (x, y), face, box = look.centres.T, look.face.box, look.box
     aside, down = (
         np.abs(x - (face.left + face.right) / 2) / face.height,
         (y - face.top) / face.height,
@@ -112,14 +120,14 @@ def fit_linker(taught: list[Lesson]) -> Linker:
             for each, lesson in zip(cues, taught, strict=True)
         ]
         models.append(_logistic(cues, taught, penalty=3))
-    chances = [expit(models[-1].log_odds(each)) for each in cues]
-    threshold = max(_THRESHOLDS, key=lambda threshold: _f1(chances, taught, threshold))
+    probs = [expit(models[-1].log_odds(each)) for each in cues]
+    threshold = max(_THRESHOLDS, key=lambda threshold: _f1(probs, taught, threshold))
     return Linker(pairs=models[0], rounds=models[1:], threshold=threshold)
 
 
-def _f1(chances: list[np.ndarray], taught: list[Lesson], threshold: float) -> float:
+def _f1(probs: list[np.ndarray], taught: list[Lesson], threshold: float) -> float:
     right = both = 0.0
-    for each, lesson in zip(chances, taught, strict=True):
+    for each, lesson in zip(probs, taught, strict=True):
         joined = np.zeros_like(lesson.same)
         for track in link(each, lesson.images, threshold):
             joined[np.ix_(track, track)] = True

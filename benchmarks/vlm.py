@@ -24,21 +24,19 @@ from vstory.core.errors import command_line
 from vstory.core.files import hash_file, hash_text, write_json
 from vstory.core.images import decode
 from vstory.core.reading import read_json
-from vstory.corpus.appearances import read_appearances, write_appearances
-from vstory.corpus.cast import Cast
-from vstory.corpus.formats import read_listing
-from vstory.corpus.records import Sequence
-from vstory.corpus.tracks import SOURCE, with_tracks
+from vstory.data.appearances import SOURCE, Cast, read_appearances, with_tracks, write_appearances
+from vstory.data.formats import read_listing
+from vstory.data.records import Sequence
 from vstory.metrics import score
 from vstory.models.data import Features
 from vstory.models.settings import DecodeSettings
 from vstory.models.vlm import prompts
 from vstory.models.vlm.model import VlmStoryteller
-from vstory.models.vlm.questions import scaled
+from vstory.models.vlm.prompts import scaled
 from vstory.models.vlm.settings import SMALL_MODEL, VlmSettings
-from vstory.models.vlm.weights import load_model, load_processor, place
-from vstory.text.normalise import sentence_texts
-from vstory.text.reading_form import anonymise
+from vstory.models.vlm.weights import load_onto, load_processor
+from vstory.text.style import anonymise
+from vstory.text.words import sentence_texts
 
 FOLDER = Path("data/benchmarks/vlm")
 SIZES = {"dev": {"vist": 4, "vwp": 2}, "test": {"vist": 13, "vwp": 10}}
@@ -67,19 +65,19 @@ def items(name: str, part: str) -> list[Item]:
     _, listing = read_listing(DATA / name)
     whole = [s for s in listing.sequences if all(listing.files[i].found for i in s.images)]
     dev = sorted({s.source for s in whole}, key=hash_text)[:_DEV_SOURCES]
-    own = [s for s in whole if (s.source in dev) == (part == "dev")]
-    own = [s for s in own if name != "vwp" or any(c.portrait for c in s.characters)]
+    sequences = [s for s in whole if (s.source in dev) == (part == "dev")]
+    sequences = [s for s in sequences if name != "vwp" or any(c.portrait for c in s.characters)]
     firsts = {s.sequence: listing.named.get(s.id, s.passages) for s in listing.stories[::-1]}
     tracks = TRACKS if name == "vwp" else FOLDER / f"tracks-{name}.json"
-    people, found = dict(read_appearances(tracks).sequences) if tracks.exists() else {}, []
-    for sequence in sorted(own, key=lambda each: hash_text(each.id))[: SIZES[part][name]]:
+    people, chosen = dict(read_appearances(tracks).sequences) if tracks.exists() else {}, []
+    for sequence in sorted(sequences, key=lambda s: hash_text(s.id))[: SIZES[part][name]]:
         files = [DATA / name / listing.files[image].path for image in sequence.images]
         if name != "vwp" and sequence.id not in people:
             people[sequence.id] = vstory.cast(files, faces=False).people
             write_appearances(tracks, SOURCE, people)
         cast = Cast.of(with_tracks(sequence, people[sequence.id]))
-        found.append(Item(sequence, files, firsts[sequence.id], cast))
-    return found
+        chosen.append(Item(sequence, files, firsts[sequence.id], cast))
+    return chosen
 
 
 def by_vlm(**settings: Any) -> Callable[[Item], list[str]]:
@@ -97,7 +95,7 @@ def by_vlm(**settings: Any) -> Callable[[Item], list[str]]:
 def by_one_prompt() -> Callable[[Item], list[str]]:
     """The baseline: all pictures at once. Its sentences are spread over them, in order."""
     processor = load_processor(SMALL_MODEL)
-    model = place(load_model(SMALL_MODEL), torch.device("cpu"))
+    model = load_onto(torch.device("cpu"), SMALL_MODEL)
 
     def write(item: Item) -> list[str]:
         images = [scaled(decode(file.read_bytes()), 512) for file in item.files]
@@ -131,20 +129,20 @@ def measure(name: str, part: str, systems: list[str]) -> dict[str, Any]:
     written["human"] = {item.sequence.id: list(item.human) for item in chosen}
     settings = {metric: {"precision": "bf16"} for metric in ("alignment", "grounding")}
     metrics = "alignment,grounding,length"
-    found = [score(written, DATA / name, metrics=metrics, subset=True, settings=settings)]
+    results = [score(written, DATA / name, metrics=metrics, subset=True, settings=settings)]
     if name == "vwp":
         names = {item.sequence.id: [c.name for c in item.sequence.characters] for item in chosen}
         numbered = {
-            system: {key: anonymise(story, names[key])[0] for key, story in own.items()}
-            for system, own in written.items()
+            system: {key: anonymise(story, names[key])[0] for key, story in told.items()}
+            for system, told in written.items()
         }
-        found.append(score(numbered, DATA / name, metrics="cm", subset=True, normalise=True))
+        results.append(score(numbered, DATA / name, metrics="cm", subset=True, normalise=True))
     figures: dict[str, Any] = {system: {} for system in written}
-    for summary in (scores.summary() for scores in found):
-        for system, own in figures.items():
+    for summary in (scores.summary() for scores in results):
+        for system, row in figures.items():
             tests = summary.compare(systems[0], system) if system != systems[0] else {}
             for metric, estimate in summary.estimates[system].items():
-                own[metric] = asdict(estimate) | {"p": metric in tests and tests[metric].p}
+                row[metric] = asdict(estimate) | {"p": metric in tests and tests[metric].p}
     return {"sequences": len(chosen), "systems": figures}
 
 

@@ -10,28 +10,27 @@ from typing import Any
 import timm
 import torch
 
+from vstory.core.devices import choose_hardware
 from vstory.core.errors import InputError
+from vstory.core.hub import fetch_config
 from vstory.core.settings import RuntimeSettings
-from vstory.corpus.prepare import prepare_corpus
-from vstory.corpus.records import SPLITS
-from vstory.corpus.settings import CorpusSettings
-from vstory.corpus.stored import Corpus
-from vstory.experiment.presets import built_in_runs
+from vstory.data.prepare import prepare_corpus
+from vstory.data.records import SPLITS, Corpus
+from vstory.data.settings import CorpusSettings
+from vstory.features.bert import Bert
 from vstory.features.detection import load_detector, store_detections
 from vstory.features.encoding import store_crops, store_images
+from vstory.features.extraction import Extractor
+from vstory.features.store import Store
+from vstory.features.table import BertSettings
 from vstory.models.data import Example, Features, examples
 from vstory.models.gpt.model import GptStoryteller
 from vstory.models.gpt.settings import GptSettings, VclSettings
 from vstory.models.lstm.model import BertHlstm, Hlstm
 from vstory.models.lstm.settings import LstmSettings
 from vstory.models.settings import Recipe, Run, XentSettings
-from vstory.runtime.extraction import Extractor
-from vstory.runtime.hardware import choose_hardware
-from vstory.runtime.hub import fetch_config
-from vstory.store.reader import Store
-from vstory.text.bert import Bert
-from vstory.text.normalise import normalise
-from vstory.text.settings import BertSettings
+from vstory.pipeline.presets import built_in_runs
+from vstory.text.words import normalise
 from vstory.vision.encoders import GridEncoder, PooledEncoder
 from vstory.vision.settings import CnnSettings, DetectSettings, EncoderSettings, TrackSettings
 
