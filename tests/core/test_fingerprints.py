@@ -45,6 +45,17 @@ def test_a_storytellers_code_is_its_own_familys_alone(of):
     assert not any(word in module for module in code for word in ("lstm", "metrics", "torch"))
 
 
+def test_a_training_depends_on_no_scoring_code_but_meteor():
+    code = module_fingerprints("stages.train", "stages.plan")
+    scoring = {module for module in code if module.startswith(("vstory.scoring", "vstory.metrics"))}
+    assert scoring == {"vstory.metrics", "vstory.metrics.ngram", "vstory.metrics.ngram.meteor"}
+
+
+def test_who_imports_the_public_scorer_depends_on_it(of):
+    of("from vstory.metrics import score")
+    assert "vstory.scoring.fields" in module_fingerprints("mine")
+
+
 @pytest.mark.parametrize(
     ("code", "message"),
     [

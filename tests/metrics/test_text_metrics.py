@@ -17,7 +17,8 @@ from tests.builders import vstory
 from vstory.core.errors import InputError
 from vstory.core.limits import MAX_STORY_WORDS
 from vstory.metrics import score
-from vstory.metrics.ngram import PROTOCOLS, meteor
+from vstory.metrics.ngram import meteor
+from vstory.metrics.ngram.overlap import PROTOCOLS
 from vstory.text.jars import jar
 
 OVERLAPS = "bleu,rouge_l,cider"

@@ -1,13 +1,7 @@
 """Scores for visual stories. Nothing here needs torch."""
 
 from importlib import import_module
-from typing import TYPE_CHECKING, Any
-
-if TYPE_CHECKING:
-    from vstory.core.errors import InputError
-    from vstory.metrics.base import StoryMetric
-    from vstory.metrics.characters import character_match
-    from vstory.scoring.api import score
+from typing import Any
 
 __all__ = ["InputError", "StoryMetric", "character_match", "score"]
 
@@ -20,7 +14,8 @@ _HOMES = {
 
 
 def __getattr__(name: str) -> Any:
-    # On first use, since every stage imports this package for its settings alone.
+    # On first use, and with the types in __init__.pyi: an import here would put all the scoring
+    # code into the fingerprint of `train`, which reads METEOR alone.
     if name not in _HOMES:
         raise AttributeError(f"module 'vstory.metrics' has no attribute '{name}'")
     return getattr(import_module(_HOMES[name]), name)

@@ -14,7 +14,7 @@ import numpy as np
 from vstory.core.batching import batched
 from vstory.data.prepare import without_punctuation
 from vstory.metrics.base import BaseMetric, Entry, Evaluation, Metric, Statistics
-from vstory.metrics.ngram import ngrams_of
+from vstory.metrics.ngram.overlap import ngrams_of
 from vstory.text.words import sentences
 
 Share = tuple[float, float]

@@ -16,7 +16,7 @@ from vstory.core.settings import Settings
 from vstory.metrics.base import BaseMetric, Metric, StoryMetric, ratio
 from vstory.metrics.characters import CHARACTER_METRICS
 from vstory.metrics.neural import NEURAL_METRICS
-from vstory.metrics.ngram import NGRAM_METRICS
+from vstory.metrics.ngram.overlap import NGRAM_METRICS
 from vstory.metrics.reference_free import STYLE_METRICS
 
 # In the order that they run: CM can refuse a story, and should before METEOR's long start.

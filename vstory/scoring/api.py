@@ -16,7 +16,7 @@ from vstory.core.files import hash_text
 from vstory.data.appearances import read_tracks
 from vstory.data.prepare import without_punctuation
 from vstory.metrics.base import Case, Entry, Evaluation, Options, Statistics
-from vstory.metrics.ngram import PROTOCOLS
+from vstory.metrics.ngram.overlap import PROTOCOLS
 from vstory.metrics.registry import ALL, make_metrics
 from vstory.scoring import notes
 from vstory.scoring.controls import character_floors, shared_controls, wrong_image_controls

@@ -12,7 +12,7 @@ import numpy as np
 from vstory.data.splits import wrong_partners
 from vstory.metrics import characters
 from vstory.metrics.base import Case, Entry, Evaluation, Statistics
-from vstory.metrics.ngram import ORDERS, Ngram, ngrams_of
+from vstory.metrics.ngram.overlap import ORDERS, Ngram, ngrams_of
 from vstory.scoring.matching import Alignment
 from vstory.scoring.significance import Difference, Summary
 from vstory.text.words import sentence_texts

@@ -11,7 +11,7 @@ from vstory.core.errors import counted, listed
 from vstory.data.records import SYNTHETIC
 from vstory.metrics.base import Case, Entry, Evaluation, Options
 from vstory.metrics.characters import label_sources
-from vstory.metrics.ngram import NGRAM_METRICS
+from vstory.metrics.ngram.overlap import NGRAM_METRICS
 from vstory.scoring.matching import Alignment
 from vstory.text.names import PERSON
 from vstory.text.raw_answers import marks

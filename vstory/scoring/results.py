@@ -11,7 +11,7 @@ import numpy as np
 from vstory.core.errors import InputError
 from vstory.core.files import write_json, write_text
 from vstory.metrics.base import Metric
-from vstory.metrics.ngram import bleu
+from vstory.metrics.ngram.overlap import bleu
 from vstory.scoring import controls, tables
 from vstory.scoring.controls import Tests, wrong_images_row
 from vstory.scoring.notes import SYNTHETIC_NOTE

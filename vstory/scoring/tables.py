@@ -16,7 +16,7 @@ from tabulate import tabulate
 
 from vstory.core.errors import counted
 from vstory.metrics.base import Metric
-from vstory.metrics.ngram import PROTOCOLS
+from vstory.metrics.ngram.overlap import PROTOCOLS
 from vstory.scoring import controls
 from vstory.scoring.significance import LEVEL, Difference, Estimate, Pair, Summary
 
