@@ -12,10 +12,18 @@ runs:
     storyteller: vstory.models.gpt.model:GptStoryteller
     objective: vcl
     stores: [global, obj]
+  cast:
+    storyteller: vstory.models.gpt.model:GptStoryteller
+    objective: xent
+    stores: [global, obj, cast]
   bert_hlstm:
     storyteller: vstory.models.lstm.model:BertHlstm
     objective: xent
     stores: [grid, words, sentences]
+
+features:
+  obj:
+    model: vstory.vision.thumbnail:Thumbnail
 
 runtime:
   device: auto                # auto, cpu or cuda
@@ -27,8 +35,12 @@ corpus:
   split: official             # official; validation: test on it; source: by film or album
 
 sample:
-  train_films: 30
-  sequences_per_film: 8
+  train_films: 40
+  val_films: 10
+  sequences_per_film: 12
+  cast: 4
+  chance_to_stay: 0.4
+  newcomer_leaves: 0.0
 
 detect:
   model: facebook/detr-resnet-50
@@ -36,6 +48,12 @@ detect:
   longest_edge: 640
   top_k: 4
   min_score: 0.9
+
+faces:
+  backend: given
+
+track:
+  faces: false
 
 encoder:
   model: facebook/dinov2-small
@@ -54,10 +72,10 @@ gpt:
   context: story              # story, image or sliding
   train:
     epochs: 1.0
-    batch_size: 4
+    batch_size: 2
     learning_rate: 0.0003
     warmup_steps: 0.15
-    validate_every: 0.34
+    validate_every: 0.5
   vocabulary: corpus
   encoder_dropout: 0.1
   decoder_dropout: 0.0
@@ -65,7 +83,7 @@ gpt:
 lstm:
   hidden: 192
   train:
-    epochs: 1.5
+    epochs: 1.0
     batch_size: 8
     learning_rate: 0.003
     decay: linear
@@ -74,9 +92,11 @@ lstm:
   dropout: 0.1
 
 vcl:
-  alpha: 1.0                  # the weight of the coherence loss
+  alpha: 0.1                  # the weight of the coherence loss
   margin: 1.0
   pretrain_share: 0.3         # of the epochs, for the coherence loss alone
+  states: prefixed
+  centre: true
   pretrain_extra: true
 
 decode:
@@ -88,3 +108,6 @@ decode:
 
 score:
   protocol: vist              # vist or coco
+
+analyses:
+  probe: true

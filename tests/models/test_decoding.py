@@ -174,3 +174,30 @@ def test_a_sample_depends_on_its_seed_and_not_on_its_batch():
 def test_settings_that_would_be_ignored_are_refused(settings):
     with pytest.raises(ValidationError, match="need"):
         DecodeSettings(**settings)
+
+
+@pytest.mark.parametrize(
+    ("wanted", "written"),
+    [
+        ("Tom and Tom ran", "Tom and Ann ran"),
+        ("[male0] , [male1] and [male0] ran", "[male0] , [male1] and Ann ran"),
+        ("Tom , Bob , and Bob ran", "Tom , Bob , and Ann ran"),
+        ("Tom ran and Tom fell", "Tom ran and Tom fell"),
+        ("ran and ran", "ran and ran"),
+        ("[male] and [male] ran", "[male] and [male] ran"),  # in VIST, these may be two people
+    ],
+)
+def test_no_passage_lists_one_person_twice(wanted, written):
+    words = ["", "Ann", *dict.fromkeys(wanted.split())]
+    path = [*map(words.index, wanted.split()), END]
+
+    def chances(row, story):
+        best = path[min(len(story), len(path) - 1)]
+        return [0.9 * (token == best) + 0.1 * (token == 1) for token in range(len(words))]
+
+    def decode(tokens):
+        return " ".join(words[token] for token in tokens)
+
+    pictures = Pictures((1,), {}, (0,))
+    (passage,) = write_passages(Toy(chances, 1), pictures, DecodeSettings(), decode=decode)
+    assert decode(passage.tokens) == written

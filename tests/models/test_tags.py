@@ -1,43 +1,13 @@
-"""Tags, from a SigLIP of random weights in which each image is one word's own vector."""
+"""Tags: the words that an image-text model finds in each image."""
 
 import pytest
-import torch
-import transformers as hf
-from tokenizers import Tokenizer, models, pre_tokenizers
 
 from tests.builders import write_tiny_vit
+from tests.models.conftest import SHOWN
 from tests.models.toy import STORIES, build
 from vstory.core.errors import InputError
-from vstory.features.provenance import Provenance
-from vstory.features.store import Store, write_store
 from vstory.models.bundle import load_bundle, save_bundle
 from vstory.models.settings import DecodeSettings
-
-WORDS = "ran met laughed it well slept end dog nobody sang".split()
-SHOWN = dict(zip("abcdefghij", WORDS, strict=True))
-
-
-@pytest.fixture
-def siglip(tmp_path, seeded):
-    words = Tokenizer(models.WordLevel({w: n for n, w in enumerate(["<e>", *WORDS])}, "<e>"))
-    words.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer = hf.PreTrainedTokenizerFast(tokenizer_object=words, pad_token="<e>")
-    small = {"hidden_size": 64, "intermediate_size": 16, "num_hidden_layers": 1}
-    small |= {"num_attention_heads": 2}
-    text = small | {"vocab_size": 11, "max_position_embeddings": 1}
-    model = hf.SiglipModel(hf.SiglipConfig(text_config=text, vision_config=small))
-    for part in (model, tokenizer):
-        part.save_pretrained(tmp_path / "siglip")
-    vectors = model.get_text_features(torch.arange(1, 11)[:, None]).pooler_output.detach()
-
-    def stores(name="siglip"):
-        made = Provenance(
-            kind="siglip", model=str(tmp_path / name), weights="0", layer="", preprocessing=""
-        )
-        write_store(tmp_path / "siglip.h5", made, dict.fromkeys(SHOWN, 1), 64, [vectors.numpy()])
-        return {"siglip": Store(tmp_path / "siglip.h5")}
-
-    return stores
 
 
 @pytest.mark.parametrize("context", ["story", "sliding"])

@@ -18,7 +18,7 @@ RUNS = {
     name: Run(**run)
     for name, run in built_in_runs().items()
     if "vlm" not in name
-    and name not in ("vcl_first_only", "vcl_joint_only", "cast_oracle", "tagged")
+    and name not in ("vcl_first_only", "vcl_joint_only", "cast_oracle", "tagged", "named")
 }
 OBJECTIVES = {"xent": XentSettings, "vcl": VclSettings, "tapm": TapmSettings}
 STORIES = [

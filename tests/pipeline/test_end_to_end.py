@@ -40,6 +40,8 @@ def trained(real_data, tmp_path_factory):
     cut_vwp(real_data, folder / "cut", more=["515"])
     project = Project.create(folder / "project")
     project.use("vwp-small", "--data", "../cut")
+    project.set({"runs": {run: project.params()["runs"][run] for run in RUNS}})
+    project.use()
     project.set(SHORT | {"gpt.layers": 1, "gpt.train.epochs": 20, "gpt.train.learning_rate": 0.001})
     # The last checkpoint, and a hinge that never rests, so that alpha shows in the stories.
     project.set({"gpt.train.validate_every": 20, "vcl.margin": 5})

@@ -35,32 +35,44 @@ def lab(tmp_path_factory):
         write_folders(home / "books" / split, names)
     project = Project(home / "lab")
     project.environment |= {"HOME": str(home), "VSTORY_CACHE": str(cache_folder())}
-    start, use, repro = blocks("tutorial.md", "Train a baseline", "sh")[0].splitlines()
+    start, _ = blocks("tutorial.md", "Train the baselines", "sh")[0].splitlines()
     project.root.mkdir()
-    project.run("sh", "-c", f"cd && {start} && {use}")
-    project.set({"gpt.model": write_tiny_gpt(home / "gpt"), "decode.max_tokens": 12})
-    project.set({"encoder.model": write_tiny_vit(home / "vit"), "encoder.size": 48})
-    project.set({"gpt.train.learning_rate": 0.01, "gpt.train.warmup_steps": 0})
-    assert "seq2seq" in project.run("sh", "-c", repro).rpartition("stages.report")[2]
+    project.run("sh", "-c", f"cd && {start}")
     return project
 
 
+def make_tiny(project):
+    home = project.root.parent
+    project.set({"gpt.model": write_tiny_gpt(home / "gpt"), "decode.max_tokens": 12})
+    project.set({"encoder.model": write_tiny_vit(home / "vit"), "encoder.size": 48})
+    project.set({"gpt.train.learning_rate": 0.01, "gpt.train.warmup_steps": 0})
+
+
 def test_the_tutorial_sweeps_a_loss_of_ones_own(lab):
-    (lab.root / "matching.py").write_text(blocks("tutorial.md", "Add a loss", "python")[0])
+    make_tiny(lab)
+    lab.set({f"sample.{split}_films": 1 for split in ("train", "val", "test")})
+    lab.set({"sample.sequences_per_film": 4, "analyses.probe": False, "runs": {}})
+    lab.set({"detect.backend": "given", "track.keep_labels": True})
+    (lab.root / "linking.py").write_text(blocks("tutorial.md", "Add a loss", "python")[0])
     add(lab, *blocks("tutorial.md", "Add a loss", "yaml"))
+    lab.use()
+    assert "linking" in lab.run("dvc", "repro").rpartition("stages.report")[2]
     output = lab.run("sh", "-ec", blocks("tutorial.md", "Sweep its weight", "sh")[0])
-    own = ["plan@matching", *(f"{stage}@matching-0" for stage in ("train", "generate", "score"))]
-    assert re.findall("Running stage '(.*)'", output) == ["fingerprint", *own, "report"] * 2
+    own = ["plan@linking", *(f"{stage}@linking-0" for stage in ("train", "generate", "score"))]
+    assert set(re.findall("Running stage '(.*)'", output)) == {"fingerprint", *own, "report"}
+    assert "linking.cm_strict" in output
     swept = lab.experiments()
-    assert sorted(float(row["runs.matching.settings.weight"]) for row in swept) == [0.1, 1]
-    assert len({row["matching.xent"] for row in swept}) == 2
-    assert len({row["seq2seq.xent"] for row in swept}) == 1
+    assert sorted(float(row["runs.linking.settings.weight"]) for row in swept) == [0.1, 1]
+    assert len({row["linking.xent"] for row in swept}) == 2
+    assert "cast" not in lab.json("data/plans/linking.json")["stores"]
 
 
 @pytest.fixture(scope="module")
 def extended(lab):
     """The other examples at once, but not `smol`, which downloads its models."""
     home, sections = lab.root.parent, {}
+    lab.use("folder", "--data", home / "books", "--reset")
+    make_tiny(lab)
     for file, *place in [
         ("storytellers/nearest.py", "extending.md", "A storyteller"),
         ("colours.py", "extending.md", "An image encoder"),

@@ -97,10 +97,16 @@ def trained(real_data, tmp_path_factory):
             (folder / "story.txt").write_text(text)
     project = Project.create(root / "project")
     project.environment["VSTORY_FACE_PACK"] = str(face_pack())
-    project.use("folder", "--data", root / "photos", "--add", "cast,vlm,vlm_lora")
+    project.use("folder", "--data", root / "photos", "--add", "seq2seq,cast,named,vlm,vlm_lora")
+    runs = project.params()["runs"]
+    del runs["tagged"]
+    runs["named"]["settings"] = {"placeholder_tokens": False}
+    project.set(
+        {"runs": runs, "gpt.model": "distilbert/distilgpt2", "gpt.freeze_embeddings": False}
+    )
     project.set({"gpt.vocabulary": "corpus", "encoder.size": 112, "decode.no_repeat_ngram": 0})
     project.set({"gpt.layers": 1, "gpt.train.epochs": 25, "gpt.train.learning_rate": 0.001})
-    project.set({"detect.shortest_edge": 200, "track.faces": True, "decode.max_tokens": 8})
+    project.set({"detect.shortest_edge": 200, "decode.max_tokens": 8})
     project.set({"gpt.train.validate_every": 25, "vlm.model": write_tiny_smolvlm(root / "smol")})
     project.set({"runs.vlm.settings": {"model": write_tiny_qwen(root / "qwen")}})
     project.use()
@@ -114,12 +120,13 @@ def test_folders_become_tracks_stories_and_scores(trained):
     metrics = project.scores()
     tracked = {row for row in metrics if "cm_tracked" in metrics[row]}
     assert {"seq2seq", "control_cm_empty"} <= tracked
-    assert not tracked & {"cast", "vlm", "control_wrong_images_cast"}
+    assert not tracked & {"cast", "named", "vlm", "control_wrong_images_cast"}
     assert all("meteor" in metrics[run] for run in ("cast", "vlm", "vlm_lora"))
     assert metrics["vlm_lora"]["xent"] != metrics["control_wrong_images_vlm_lora"]["xent"]
     assert not (project.root / "data/models/vlm-0").exists()
     assert len(list((project.root / "results/cast").glob("*.jpg"))) == 5
-    for run in ("cast", "vlm"):
+    assert project.params()["track"]["faces"]  # since a pack is at hand
+    for run in ("cast", "named", "vlm"):
         stories = project.lines(f"results/stories/{run}-0.jsonl")
         assert [len(story["passages"]) for story in stories] == [3, 3]
         names = {name for story in stories for name in story.get("names", {}).values()}
@@ -127,7 +134,7 @@ def test_folders_become_tracks_stories_and_scores(trained):
     assert "val_xent" in project.run("dvc", "plots", "show", "--json")
 
 
-@pytest.mark.parametrize("run", ["cast", "vlm_lora"])
+@pytest.mark.parametrize("run", ["cast", "named", "vlm_lora"])
 def test_a_copied_bundle_tells_the_pipelines_story_with_names(trained, tmp_path, run):
     project, photos = trained
     bundle = shutil.copytree(project.root / f"data/models/{run}-0", tmp_path / "bundle")

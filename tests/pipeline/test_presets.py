@@ -36,9 +36,9 @@ def books(tmp_path):
 def test_the_default_file_is_short_and_has_only_what_its_runs_use(params):
     text = params.read_text()
     assert len(re.findall(r"(?m)^ *\w+: +[^\s#]", text)) <= 80
-    assert len(text.splitlines()) <= 100
-    assert not {"vlm", "lora", "tapm", "track", "faces", "compute"} & set(values(params))
-    assert values(params)["vcl"]["alpha"] == 1
+    assert len(text.splitlines()) <= 120
+    assert not {"vlm", "lora", "tapm", "compute"} & set(values(params))
+    assert values(params)["vcl"]["alpha"] == 0.1
 
 
 @pytest.mark.parametrize("preset", ["sample-all", "sample-paper", "vist-full", "vwp-paper"])
@@ -73,9 +73,9 @@ def test_adding_a_run_to_the_same_preset_keeps_every_edit(params, books, caplog)
     edit(params, "\ndecode:", "\n# short stories\ndecode:")
     edit(params, r"  no_repeat_ngram: 3.*\n", "")
     before = values(params)
-    use_preset(params, "folder", books, ["tagged"])
+    use_preset(params, "folder", books, ["seq2seq"])
     after = values(params)
-    assert list(after["runs"]) == ["seq2seq", "mine", "tagged"]
+    assert list(after["runs"]) == ["tagged", "mine", "seq2seq"]
     assert after["runs"]["mine"] == mine["mine"]
     assert all(after[name] == before[name] for name in ("seeds", "gpt", "runtime", "corpus"))
     assert (after["decode"]["no_repeat_ngram"], after["vcl"]["pool"]) == (0, "mean")
@@ -84,17 +84,17 @@ def test_adding_a_run_to_the_same_preset_keeps_every_edit(params, books, caplog)
 
 
 def test_edits_go_along_to_another_preset_unless_it_sets_them_itself(params, books):
-    use_preset(params, None, None, ["cast"])
-    change(params, decode={"beam": 3}, gpt={"train": {"epochs": 9.0}})
+    use_preset(params, None, None, ["tapm"])
+    change(params, decode={"beam": 3}, gpt={"layers": 4})
     edit(params, "  vcl:\n", "  vcl:  # the best so far\n")
     before = params.read_text(), read_graph()
-    with pytest.raises(InputError, match=r"(?s)replace your gpt\.train\.epochs: 9\.0\..*--reset"):
+    with pytest.raises(InputError, match=r"(?s)replace your gpt\.layers: 4\..*--reset"):
         use_preset(params, "folder", books)
     assert (params.read_text(), read_graph()) == before
-    change(params, gpt={"train": {"epochs": 1.0}})
+    change(params, gpt={"layers": 2})
     use_preset(params, "folder", books)
     assert (list(values(params)["runs"]), values(params)["decode"]["beam"]) == (
-        ["seq2seq", "cast"],
+        ["tagged", "tapm"],
         3,
     )
     assert "# the best so far" in params.read_text()
@@ -105,7 +105,7 @@ def test_a_removed_run_stays_removed_until_a_reset(params):
     edit(params, r"  bert_hlstm:\n(    .*\n)+", "")
     change(params, runtime={"device": "cpu"})
     use_preset(params, "sample", None)
-    assert (list(read_graph()["encode"]), "lstm" in values(params)) == (["global", "obj"], False)
+    assert ("grid" in read_graph()["encode"], "lstm" in values(params)) == (False, False)
     change(params, vcl={"alhpa": 2})
     use_preset(params, "sample", None, reset=True)
     assert values(params) == fresh | {"runtime": {"device": "cpu", "precision": "auto"}}
@@ -125,7 +125,7 @@ def test_an_added_run_brings_the_presets_sections(params, books):
 
 
 def test_several_uses_at_once_lose_no_run(params):
-    runs = ["seq2seq", "tapm", "hlstm", "cast", "enc_dec", "vcl_body"]
+    runs = ["seq2seq", "tapm", "hlstm", "oracle", "enc_dec", "vcl_body"]
     with ThreadPoolExecutor(len(runs)) as pool:
         list(pool.map(lambda run: use_preset(params, "sample", None, [run]), runs))
     assert set(runs) < set(values(params)["runs"])
@@ -141,7 +141,7 @@ def test_a_full_file_of_the_last_release_is_left_alone_and_its_edits_are_known(p
     assert params.read_text() == before
     after = use_preset(params, "folder", books).document
     assert (after["vcl"]["alpha"], after["gpt"]["train"]["warmup_steps"]) == (0.5, 0.04)
-    assert (list(after["runs"]), after["gpt"]["layers"]) == (["seq2seq"], None)
+    assert (list(after["runs"]), after["gpt"]["layers"]) == (["tagged"], None)
     validate(Params.load(params))
 
 

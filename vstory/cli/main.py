@@ -7,7 +7,7 @@ import typer
 
 from vstory.cli.data import check, fetch, labels
 from vstory.cli.pictures import cast, tell
-from vstory.cli.project import diff, doctor, init, train, use
+from vstory.cli.project import diff, doctor, init, rehearse, train, use
 from vstory.cli.score import score
 from vstory.cli.study import study
 from vstory.core.errors import command_line
@@ -19,7 +19,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for command in (tell, cast, init, check, use, doctor, train, diff, score):
+for command in (tell, cast, init, check, use, doctor, rehearse, train, diff, score):
     app.command()(command)
 app.add_typer(fetch, name="fetch")
 app.add_typer(labels, name="labels")

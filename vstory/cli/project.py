@@ -1,4 +1,4 @@
-"""The commands that work on a project: init, use, doctor, train and diff."""
+"""The commands that work on a project: init, use, doctor, rehearse, train and diff."""
 
 import json
 import logging
@@ -87,6 +87,35 @@ def doctor(
         print(finding, flush=True)
         has_failed |= finding.status == "failed"
     raise typer.Exit(int(has_failed))
+
+
+def rehearse(
+    preset: Annotated[
+        str | None, typer.Argument(help="vwp-paper or vist-paper. Without one, both.")
+    ] = None,
+    device: Annotated[str, typer.Option(help="auto, cpu or cuda.")] = "auto",
+) -> None:
+    """Run the papers' stages on random weights, and estimate the full run's hours here."""
+    from vstory.core.errors import InputError, SettingError, suggest
+    from vstory.core.params import validated
+    from vstory.core.settings import RuntimeSettings
+
+    presets = ["vwp-paper", "vist-paper"]
+    if preset and preset not in presets:
+        raise InputError(f"there is no paper preset '{preset}'.", suggest(preset, presets))
+    if missing := [name for name in ("dvc", "torch", "timm") if not find_spec(name)]:
+        cure = "In vstory's source, run `pip install '.[mmdet]'`."
+        raise InputError(f"a rehearsal needs {missing[0]}, which is not installed.", cure)
+    try:
+        runtime = validated({"device": device}, RuntimeSettings, "runtime")
+        from vstory.pipeline.rehearsal import rehearse_at_full_size
+
+        for table in rehearse_at_full_size([preset] if preset else presets, runtime):
+            print(table, flush=True)
+    except SettingError as error:  # there is no params.yaml to mend
+        place = "--device" if error.setting == "runtime.device" else error.setting
+        cure = error.option_cure.replace("; docs/settings.md lists every key", "")
+        raise InputError(f"{place}: {error.fault}", cure) from None
 
 
 def train(

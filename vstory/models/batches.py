@@ -8,6 +8,7 @@ import PIL.Image
 import torch
 from torch import Tensor
 
+from vstory.core.batching import cut
 from vstory.data.appearances import Cast
 
 
@@ -23,6 +24,10 @@ class FeatureRows:
     def images(self) -> list[int]:
         """Give each row's image, as its index in the batch."""
         return [image for image, count in enumerate(self.counts) for _ in range(count)]
+
+    def slots_by_image(self) -> list[list[int]]:
+        """List each image's character ids, from a store of one-hot ids such as `cast`."""
+        return cut(self.values.argmax(1).tolist(), self.counts)
 
 
 @dataclass(frozen=True)
@@ -49,6 +54,7 @@ class Batch:
     sentences: Tensor | None = None  # [images, width]: BERT's vector of each passage
     draw: tuple[int, ...] = ()  # with a sequence's own seed, it seeds what a step draws for it
     whole: tuple[tuple[str, ...], ...] = ()  # every story of the step that this is a part of
+    tracks: FeatureRows | None = None  # the store `cast`, only for a loss that needs the tracks
 
     def to(self, device: torch.device, non_blocking: bool = False) -> "Batch":
         return self._apply(lambda values: values.to(device, non_blocking=non_blocking))

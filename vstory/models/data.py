@@ -16,7 +16,7 @@ from vstory.data.records import Corpus, Split
 from vstory.features.store import Store, sequence_keys
 from vstory.features.table import SEQUENCE_STORES, TEXT_STORES
 from vstory.models.batches import Batch, FeatureRows, Pictures
-from vstory.text.slots import align_to_slots
+from vstory.text.slots import align_to_slots, slot_presence
 from vstory.text.style import TextStyle
 
 Keys = tuple[str, ...]  # a sequence's images, as the stores know them
@@ -58,6 +58,7 @@ class Features:
     stores: Mapping[str, Store]
     casts: Mapping[Keys, Cast] | None = None
     open_image: Callable[[str], PIL.Image.Image] | None = None  # by its key
+    tracks: Store | None = None  # the store `cast`, for a loss. The model is not given it
 
     def pictures(self, sequences: list[Keys], length: int | None = None) -> Pictures:
         """Read the sequences' features. With `length`, each is repeated or cut to that size."""
@@ -78,27 +79,33 @@ class Features:
     def batch(self, stories: list[Example]) -> Batch:
         passages = tuple(passage for story in stories for passage in story.passages)
         sentences = self.vectors("sentences", passages) if "sentences" in self.stores else None
-        return Batch(self.pictures([story.images for story in stories]), passages, sentences)
+        sequences = [story.images for story in stories]
+        tracks = None
+        if self.tracks is not None:
+            tracks = _read_rows(self.tracks, store_keys("cast", sequences))
+        return Batch(self.pictures(sequences), passages, sentences, tracks=tracks)
 
     def rows(self, name: str, keys: list[str]) -> FeatureRows:
         """Read these images' rows of one store."""
-        store = self.stores[name]
-
-        def column(column_name: str) -> list[int]:
-            if column_name not in store.columns:
-                return []
-            return [int(value) for key in keys for value in store.read(key, column_name)]
-
-        values = [store.read(key) for key in keys]
-        return FeatureRows(
-            values=torch.from_numpy(np.concatenate(values)),
-            counts=tuple(map(len, values)),
-            is_person=tuple(label in store.character_labels for label in column("label")),
-            detections=tuple(column("detection")),
-        )
+        return _read_rows(self.stores[name], keys)
 
     def vectors(self, name: str, texts: Iterable[str]) -> Tensor:
         return self.rows(name, [hash_text(text) for text in texts]).values
+
+
+def _read_rows(store: Store, keys: list[str]) -> FeatureRows:
+    def column(column_name: str) -> list[int]:
+        if column_name not in store.columns:
+            return []
+        return [int(value) for key in keys for value in store.read(key, column_name)]
+
+    values = [store.read(key) for key in keys]
+    return FeatureRows(
+        values=torch.from_numpy(np.concatenate(values)),
+        counts=tuple(map(len, values)),
+        is_person=tuple(label in store.character_labels for label in column("label")),
+        detections=tuple(column("detection")),
+    )
 
 
 def with_slot_numbers(features: Features, examples: list[Example]) -> list[Example]:
@@ -106,13 +113,12 @@ def with_slot_numbers(features: Features, examples: list[Example]) -> list[Examp
     name = next((name for name in SEQUENCE_STORES if name in features.stores), None)
     if name is None:
         return examples
-    store, renumbered = features.stores[name], []
+    renumbered = []
     for story in examples:
-        shown = np.stack([store.read(key).any(0) for key in store_keys(name, [story.images])])
         # Another story's images are repeated or cut to this one's length.
-        shown = np.resize(shown, (len(story.passages), shown.shape[1]))  # [images, slots]
-        slots = np.flatnonzero(shown.any(0)).max(initial=-1) + 1  # an undetected slot stays
-        passages = align_to_slots(story.passages, np.where(shown[:, :slots], 1, -1))
+        keys = islice(cycle(store_keys(name, [story.images])), len(story.passages))
+        shown = features.rows(name, list(keys)).slots_by_image()
+        passages = align_to_slots(story.passages, slot_presence(shown))
         renumbered.append(replace(story, passages=passages))
     return renumbered
 

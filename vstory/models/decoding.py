@@ -1,7 +1,7 @@
 """Writing stories token by token, for a whole batch at once: by beam search or by sampling."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from itertools import groupby
 from typing import NamedTuple, Protocol
@@ -15,8 +15,12 @@ from torch.nn.functional import pad
 from vstory.models.batches import Pictures, indices
 from vstory.models.guidance import Guide, guided
 from vstory.models.settings import DecodeSettings
+from vstory.text.names import is_list_open, lists_twice
 
 END = 0  # of a passage, in every vocabulary
+_LIST_END = 4  # tokens that show whether a list of names goes on
+
+Decode = Callable[[list[int]], str]  # from a passage's tokens to its text
 
 
 class Writer(Protocol):
@@ -82,9 +86,16 @@ class Hypothesis:
 
 
 def write_passages(
-    writer: Writer, pictures: Pictures, settings: DecodeSettings, guides: Sequence[Guide] = ()
+    writer: Writer,
+    pictures: Pictures,
+    settings: DecodeSettings,
+    guides: Sequence[Guide] = (),
+    decode: Decode | None = None,
 ) -> list[Passage]:
-    """Write one passage per image, and give them sequence after sequence."""
+    """Write one passage per image, and give them sequence after sequence.
+
+    With `decode`, no passage lists one person twice.
+    """
     stories: list[list[Passage]] = [[] for _ in pictures.lengths]
     for turn in range(max(pictures.lengths)):
         logits = writer.open(turn, [story[-1].tokens if story else [] for story in stories])
@@ -93,7 +104,7 @@ def write_passages(
             Hypothesis(sequence, min(room[sequence], settings.max_tokens) if turn < length else 0)
             for sequence, length in enumerate(pictures.lengths)
         ]
-        chooser = TokenChooser(settings, stories, pictures.seeds, guides)
+        chooser = TokenChooser(settings, stories, pictures.seeds, guides, decode)
         for story, best in zip(stories, _search(writer, logits, empty, chooser), strict=True):
             story.append(Passage(list(best.tokens), list(best.probabilities)))
     told = zip(stories, pictures.lengths, strict=True)
@@ -165,8 +176,9 @@ class TokenChooser:
         stories: list[list[Passage]],
         seeds: Sequence[int],
         guides: Sequence[Guide],
+        decode: Decode | None,
     ) -> None:
-        self.settings, self.guides = settings, guides
+        self.settings, self.guides, self.decode = settings, guides, decode
         self.earlier = [[passage.tokens for passage in story] for story in stories]
         # Each sequence has its own random numbers, so that its batch doesn't change its story.
         generators = [np.random.default_rng([settings.seed, n, len(stories[0])]) for n in seeds]
@@ -201,6 +213,8 @@ class TokenChooser:
             scores = guided(scores, signs, settings.cast_bias)
         if settings.no_repeat_ngram:
             scores = ban_repeats(scores, stories, settings.no_repeat_ngram)
+        if self.decode:
+            scores = ban_listing_twice(scores, [list(beam.tokens) for beam in beams], self.decode)
         if not beams[0].tokens:  # no passage is empty
             scores = scores.index_fill(1, indices([END], scores.device), -torch.inf)
         return scores
@@ -239,3 +253,18 @@ def ban_repeats(scores: Tensor, stories: list[list[list[int]]], size: int) -> Te
     history = indices([[gap] * (longest - len(row)) + row for row in rows], scores.device)
     ban = transformers.NoRepeatNGramLogitsProcessor(size)
     return ban(history, pad(scores, (0, 2)))[:, :vocabulary]
+
+
+def ban_listing_twice(scores: Tensor, passages: list[list[int]], decode: Decode) -> Tensor:
+    """Forbid each token that would name someone again in one list, as in "Tom and Tom"."""
+    banned = [
+        (row, token)
+        for row, tokens in enumerate(passages)
+        if is_list_open(decode(tokens[-_LIST_END:]))
+        for token in set(tokens)
+        if lists_twice(decode([*tokens, token]))
+    ]
+    if not banned:
+        return scores
+    rows, tokens = indices(banned, scores.device).T
+    return scores.index_put((rows, tokens), scores.new_full((), -torch.inf))

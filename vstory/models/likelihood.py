@@ -22,7 +22,7 @@ _BYTES_AT_ONCE = 4000  # of text. This bounds the tokens in any script, and so t
 class _Measured:
     nats: list[float]  # per story
     tokens: list[int]
-    vocabulary: str  # its size, or the model's class if it has no tokens
+    vocabulary: str  # its size, or the model's class if its tokens are its own
 
 
 @torch.no_grad()
@@ -65,7 +65,7 @@ def measure_xent(
                 sums[stories[index].sequence] = old_nats + nats, old_tokens + tokens
     # A model that reads placeholders in the place of real names is spared spelling those.
     is_verbatim = all(e.passages == s.passages for e, s in zip(examples, stories, strict=True))
-    if result and model.spells_any_word and is_verbatim:
+    if result and model.spells_any_word and is_verbatim and not model.rewrites_stories:
         result["words"] = dict.fromkeys(result["right"], 0)
         for story in stories:
             result["words"][story.sequence] += len(" ".join(story.passages).split())
@@ -103,5 +103,5 @@ def _measure(
     return _Measured(
         nats=story_of.bincount(nats, len(stories)).tolist(),
         tokens=story_of.bincount(minlength=len(stories)).tolist(),
-        vocabulary=str(states.logits.shape[1]),
+        vocabulary=type(model).__name__ if model.rewrites_stories else str(states.logits.shape[1]),
     )

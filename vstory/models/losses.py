@@ -34,6 +34,9 @@ class States:
     persons: Tensor | None = None  # [persons, width]: the state at each person's box
     person_images: Tensor | None = None  # [persons]: the image that each is in
     token_ids: Tensor | None = None  # [tokens]: as `targets`, unless a softmax is sampled
+    # For a loss that `needs_tracks`: a character's id within its sequence, or -1.
+    person_ids: Tensor | None = None  # [persons]: who each is
+    mention_ids: Tensor | None = None  # [tokens]: whom each token mentions
 
     def __post_init__(self) -> None:
         if self.token_ids is None:
@@ -67,6 +70,7 @@ class Loss(nn.Module):
     name = "objective"  # of its column in the loss curves
     weight = 1.0  # by which it is added. It is logged without it
     required_stores: ClassVar[tuple[str, ...]] = ()
+    needs_tracks = False  # if so, the states have character ids. The model is not given them
     reads_text = True  # if not, a phase in which it is minimised alone skips the passages
     person_boxes = "persons"  # which boxes `States.persons` has: persons, or all
     person_states = "alone"  # how the decoder reads them: alone, prefixed, or in the story

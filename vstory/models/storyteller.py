@@ -17,6 +17,7 @@ from vstory.models.decoding import Passage, Writer, write_passages
 from vstory.models.guidance import Guide
 from vstory.models.losses import STORY, Loss, Phase, States
 from vstory.models.settings import DecodeSettings, Recipe, XentSettings
+from vstory.models.supervision import with_character_ids
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Storyteller(nn.Module, ABC):
     is_trained: ClassVar[bool] = True  # if not, its run has no training, no bundle and no seeds
     follows_guidance = False  # whether `write` heeds `cast_bias`
     spells_any_word = False  # if so, its cross-entropy per word compares with other models'
+    rewrites_stories = False  # before it reads them. Its cross-entropy then compares with no other
 
     def __init__(self, recipe: Recipe, assets: dict[str, Any]) -> None:
         """Build the layers from JSON alone. A bundle then fills in the weights."""
@@ -124,6 +126,7 @@ class TokenStoryteller(Storyteller):
             smoothing = self._label_smoothing if self.training else 0
             losses["xent"] = cross_entropy(states.logits, states.targets, label_smoothing=smoothing)
         if self.added_loss:
+            states = with_character_ids(states, batch, self.text, self.added_loss.person_boxes)
             losses[self.added_loss.name] = self.added_loss(batch, states)
         weighted = [weight * losses[name] for name, weight in weights.items()]
         return {"loss": torch.stack(weighted).sum(), **losses}
@@ -160,7 +163,7 @@ class TokenStoryteller(Storyteller):
     def passages(self, pictures: Pictures, settings: DecodeSettings) -> list[Passage]:
         """Write the passages as tokens, with their probabilities."""
         guides = self._guides(pictures) if settings.cast_bias else []
-        return write_passages(self.writer(pictures), pictures, settings, guides)
+        return write_passages(self.writer(pictures), pictures, settings, guides, self.text)
 
     def person_tokens(self) -> dict[int, str]:
         """Give the tokens that are placeholders for people, with their text."""

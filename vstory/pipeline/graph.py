@@ -16,7 +16,7 @@ from vstory.data.records import IMAGES
 from vstory.data.settings import SAMPLE_DIR
 from vstory.features.table import store_path, store_table, with_inputs
 from vstory.models.settings import DecodeSettings
-from vstory.pipeline.validation import AnalysisSettings, declared, read_runs
+from vstory.pipeline.validation import AnalysisSettings, declared, loss_needs_tracks, read_runs
 from vstory.vision.settings import FaceSettings, TrackSettings
 
 # Where dvc.yaml names the runs to train. DVC can't filter `runs`, so a project with untrained runs
@@ -36,6 +36,8 @@ def needed_stores(params: Params) -> list[str]:
     runs, analyses = read_runs(params).values(), params.read("analyses", AnalysisSettings)
     decode = params.read("decode", DecodeSettings)
     stores = [store for run in runs for store in run.stores]
+    if any(loss_needs_tracks(name, run) for name, run in read_runs(params).items()):
+        stores.append("cast")
     if analyses.probe:
         stores += _probed_stores(params)
     if analyses.track or any(run.reads_tracks(decode) for run in runs):

@@ -14,6 +14,7 @@ from vstory.data.records import Corpus
 from vstory.features.store import Store, sequence_keys
 from vstory.features.table import SEQUENCE_STORES, TEXT_STORES
 from vstory.models.settings import Recipe
+from vstory.pipeline.validation import loss_needs_tracks
 
 
 class Plan(BaseModel):
@@ -23,6 +24,7 @@ class Plan(BaseModel):
     fingerprint: str  # of its storyteller and its loss
     stories: str = ""  # of the train and val splits, like the stores' rows
     stores: dict[str, str] = {}
+    tracks: str | None = None  # of the store `cast`, if its loss needs the tracks
 
     @classmethod
     def read(cls, path: Path) -> "Plan":
@@ -43,11 +45,13 @@ def write_plan(run: str) -> None:
         sequences.append([hashes[image] for image in sequence.images])
         stories.append([sequence.split, story.passages, [c.name for c in sequence.characters]])
     stores = {name: Store(paths.store(name)) for name in recipe.run.stores}
+    needs_tracks = loss_needs_tracks(run, recipe.run)
     plan = Plan(
         recipe=recipe,
         fingerprint=hash_file(fingerprint),
         stories=hash_text(json.dumps([sequences, stories])),
         stores={name: _hash_rows(name, store, sequences) for name, store in stores.items()},
+        tracks=_hash_rows("cast", Store(paths.store("cast")), sequences) if needs_tracks else None,
     )
     write_json(paths.plan(run), plan.model_dump(mode="json"))
     write_json(paths.test_plan(run), {name: store.digest for name, store in stores.items()})

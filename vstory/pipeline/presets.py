@@ -35,6 +35,7 @@ from vstory.pipeline.validation import (
     run_sections,
     validate,
 )
+from vstory.vision.faces import has_face_pack
 
 log = logging.getLogger(__name__)
 
@@ -51,12 +52,7 @@ _SECTION_START = re.compile(r"(?m)((?:^#.*\n|^\n)*)^(\w+):")  # with the comment
 _DATA_SET = ("corpus", "dir")
 _OF_THE_MACHINE = ("runtime", "compute")  # no preset's business
 _ABSENT = object()
-# Where the presets of 0.1.0 had other values. In a file of that release, these are no edits.
-_RELEASED = {
-    ("gpt", "train", "warmup_steps"): (10, 20),
-    ("decode", "repetition_penalty"): (1.2,),
-    ("corpus", "on_leak"): ("fail",),
-}
+_RELEASED = {tuple(key.split(".")): values for key, values in _PRESETS["released"].items()}
 
 
 def use_preset(
@@ -76,7 +72,8 @@ def use_preset(
             kept, record = in_file, read_preset_record(path.parent) or _nearest_preset(in_file)
         base, written = record["values"], record["written"]
         # A preset's section comes into the file only when a run first needs it.
-        values = merged({name: base[name] for name in base if name not in written}, kept)
+        unwritten = {name: base[name] for name in base if name not in (*written, "features")}
+        values = merged(unwritten, kept)
         values.setdefault("seeds", [0])
         if preset is not None:
             last_layout = _flat(_layout(base, written))
@@ -141,6 +138,8 @@ def _preset_values(name: str, current: Values, data: Path | None, project: Path)
             raise InputError(f"the preset {name} draws its own data.", "Leave out --data.")
         return values | {"corpus": {"dir": SAMPLE_DIR}}
     layout = values["corpus"]["format"]
+    if "track" in values and has_face_pack():
+        values["track"]["faces"] = True
     if data is not None:
         recognise(FolderIndex(data), layout)
         return _with(values, {_DATA_SET: _data_folder(data, project)})
@@ -151,10 +150,12 @@ def _preset_values(name: str, current: Values, data: Path | None, project: Path)
 
 def _nearest_preset(current: Values) -> Values:
     """The record for a project that has none, as one of the last release."""
-    candidates = [_preset(name) for name in _PRESETS["presets"]]
-    nearest = min(candidates, key=lambda it: len(_differing(_settings(it), _settings(current))))
-    mine = _settings(current)
-    nearest = _with(nearest, {key: mine[key] for key, old in _RELEASED.items() if mine[key] in old})
+    mine, candidates = _settings(current), []
+    as_released = {key: mine[key] for key, old in _RELEASED.items() if mine[key] in old}
+    for preset in map(_preset, _PRESETS["presets"]):
+        added_since = dict.fromkeys(_settings(preset).keys() - mine.keys(), _ABSENT)
+        candidates.append(_with(preset, as_released | added_since))
+    nearest = min(candidates, key=lambda preset: len(_differing(_settings(preset), mine)))
     return {"values": nearest, "written": list(ALL_SECTIONS)}
 
 

@@ -40,12 +40,44 @@ shown:
 features:
   siglip: {model: google/siglip-base-patch16-224, batch_size: 16}
 
+# Where the presets of 0.1.0 had other values. In a file of that release, these are no edits.
+released:
+  corpus.on_leak: [fail]
+  sample.train_films: [30, 36]
+  sample.val_films: [4]
+  sample.sequences_per_film: [8]
+  sample.cast: [3]
+  sample.chance_to_stay: [0.3]
+  sample.newcomer_leaves: [0.25]
+  detect.shortest_edge: [256]
+  detect.longest_edge: [640]
+  detect.top_k: [4]
+  gpt.model: [distilbert/distilgpt2]
+  gpt.freeze_embeddings: [false]
+  gpt.train.epochs: [2]
+  gpt.train.batch_size: [4]
+  gpt.train.learning_rate: [0.0003]
+  gpt.train.warmup_steps: [10, 20]
+  gpt.train.validate_every: [0.34]
+  lstm.train.epochs: [1.5]
+  vcl.alpha: [1]
+  vcl.states: [alone]
+  vcl.centre: [false]
+  decode.repetition_penalty: [1.2]
+  analyses.probe: [false]
+
 # Each preset lists what differs from the defaults, which follow the papers. runs.yaml has the runs.
 presets:
   sample: &small
     seeds: [0]
-    runs: [seq2seq_obj, vcl, bert_hlstm]
-    sample: {train_films: 30, sequences_per_film: 8}
+    runs: [seq2seq_obj, vcl, cast, bert_hlstm]
+    analyses: {probe: true}
+    # People stay for a while and seldom come back, so that a shuffle is less coherent.
+    sample:
+      {train_films: 40, val_films: 10, sequences_per_film: 12, cast: 4, chance_to_stay: 0.4,
+       newcomer_leaves: 0.0}
+    features:
+      obj: {model: "vstory.vision.thumbnail:Thumbnail"}  # colours tell drawn people apart
     detect: {shortest_edge: 240, longest_edge: 640, top_k: 4, min_score: 0.9}
     faces: {backend: given}
     track: {faces: false}
@@ -59,21 +91,20 @@ presets:
       encoder_dropout: 0.1
       decoder_dropout: 0.0
       train:
-        {epochs: 1.0, batch_size: 4, learning_rate: 0.0003, warmup_steps: 0.15, validate_every: 0.34}
+        {epochs: 1.0, batch_size: 2, learning_rate: 0.0003, warmup_steps: 0.15, validate_every: 0.5}
     lstm:
       hidden: 192
       attention: 64
       dropout: 0.1
-      train: {epochs: 1.5, batch_size: 8, learning_rate: 0.003, decay: linear, validate_every: 0.5}
-    vcl: {pretrain_extra: true}
+      train: {epochs: 1.0, batch_size: 8, learning_rate: 0.003, decay: linear, validate_every: 0.5}
+    # With an alpha of 1, this loss's gradient drowns the cross-entropy's in so short a training.
+    vcl: &vcl {alpha: 0.1, states: prefixed, centre: true, pretrain_share: 0.3, pretrain_extra: true}
 
   sample-all:
     <<: *small
     runs: [seq2seq, seq2seq_obj, tapm, tapm_obj, vcl, vcl_body, oracle, cast,
            enc_dec, enc_attn_dec, hlstm, bert_hlstm]
     analyses: {probe: true, lstm: true}
-    sample: {train_films: 36}
-    vcl: {}
 
   # The papers' model families, at their smallest.
   sample-paper:
@@ -86,23 +117,24 @@ presets:
   # For real data on a CPU. The settings were chosen on the validation books.
   folder: &real
     seeds: [0]
-    runs: [seq2seq]
+    runs: [tagged]
     corpus: {format: folder, split: source}
-    detect: {shortest_edge: 256, longest_edge: 640, top_k: 4, min_score: 0.8}
-    track: {faces: false}
+    detect: {shortest_edge: 480, top_k: 8, min_score: 0.8}
+    track: {faces: false}  # true where a face pack is at hand
     encoder: {model: facebook/dinov2-small, size: 168, batch_size: 16}
     cnn: {model: timm/resnet18.a1_in1k}
     bert: {model: distilbert/distilbert-base-uncased}
-    gpt:
-      model: distilbert/distilgpt2
+    gpt: &real_gpt
+      model: HuggingFaceTB/SmolLM2-135M-Instruct
+      freeze_embeddings: true
       softmax_samples: 1000
       context: sliding
       context_dropout: 0.75
       image_on_tokens: true
       encoder_dropout: 0.3
       decoder_dropout: 0.0
-      train:
-        {epochs: 2.0, batch_size: 2, learning_rate: 0.0003, warmup_steps: 0.04, validate_every: 1.0,
+      train: &real_train
+        {epochs: 1.0, batch_size: 2, learning_rate: 0.0002, warmup_steps: 0.04, validate_every: 1.0,
          patience: 2}
     lstm:
       hidden: 256
@@ -110,17 +142,22 @@ presets:
       dropout: 0.3
       min_count: 2
       train: {epochs: 4.0, batch_size: 4, learning_rate: 0.003, decay: linear, patience: 2}
-    vcl: {pretrain_extra: true}
+    vcl: *vcl
     decode: {max_tokens: 48, no_repeat_ngram: 3, repetition_penalty: 1.05}
 
   vwp-small:
     <<: *real
-    runs: [seq2seq_obj, vcl, bert_hlstm]
+    runs: [named, seq2seq_obj, vcl, bert_hlstm]
     corpus: &corpus {format: vwp, split: source, on_bad_image: skip, on_bad_story: skip}
+    gpt:
+      <<: *real_gpt
+      model: distilbert/distilgpt2
+      freeze_embeddings: false
+      train: {<<: *real_train, learning_rate: 0.0003}
 
   vist-small:
     <<: *real
-    runs: [seq2seq, bert_hlstm]
+    runs: [tagged, bert_hlstm]
     corpus: {<<: *corpus, format: vist}
 
   vwp-paper:

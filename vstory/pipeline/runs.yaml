@@ -12,6 +12,20 @@ vcl_first_only: {<<: *vcl, settings: {alpha: 0.0}}
 vcl_joint_only: {<<: *vcl, settings: {pretrain_share: 0.0}}
 oracle: {<<: *gpt, stores: [global, oracle]}
 tagged: {<<: *gpt, storyteller: "vstory.models.gpt.tags:TaggedGpt", stores: [siglip]}
+named:
+  <<: *gpt
+  storyteller: vstory.models.gpt.named:NamedGpt
+  stores: [siglip, cast]
+  # In any preset, it needs a whole language model that can copy a name.
+  settings:
+    model: HuggingFaceTB/SmolLM2-135M-Instruct
+    layers: null
+    vocabulary: full
+    freeze_embeddings: true
+    placeholder_tokens: false
+    context: sliding
+    context_dropout: 0.0
+    train: {learning_rate: 0.0002}
 
 enc_dec: &lstm
   {storyteller: "vstory.models.lstm.flat:EncDec", family: lstm, objective: xent, stores: [grid]}

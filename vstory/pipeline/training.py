@@ -20,6 +20,7 @@ from vstory.core.fingerprints import code_fingerprint
 from vstory.core.pretrained import fingerprint
 from vstory.core.settings import ComputeSettings
 from vstory.data.records import Corpus
+from vstory.features.store import Store
 from vstory.metrics.ngram import meteor
 from vstory.models.bundle import save_bundle
 from vstory.models.data import Features, examples, image_keys
@@ -45,11 +46,9 @@ def train_run(
     if not is_main:
         logging.getLogger("vstory").setLevel(logging.ERROR)
     plan, corpus = Plan.read(paths.plan(run)), Corpus.read(paths.CORPUS)
-    recipe, schedule, features = (
-        plan.recipe,
-        plan.recipe.schedule(run),
-        Features(plan.open_stores()),
-    )
+    recipe, schedule = plan.recipe, plan.recipe.schedule(run)
+    tracks = Store(paths.store("cast")) if plan.tracks else None
+    features = Features(plan.open_stores(), tracks=tracks)
     storyteller = storyteller_class(recipe.run.storyteller)
     style = _text_style(run, corpus, needs_placeholders=bool(recipe.run.slots))
     training = storyteller.targets(features, examples(corpus, "train", style))

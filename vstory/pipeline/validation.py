@@ -71,15 +71,27 @@ def declared(name: str, run: Run) -> Declared:
 
 @cache
 def declared_by_class(storyteller: str, setting: str) -> Declared:
-    """Ask the class, and remember its answer by its code, since importing torch takes seconds."""
+    return Declared(*_attributes(storyteller, setting, params_section=None, is_trained=True))
+
+
+def loss_needs_tracks(name: str, run: Run) -> bool:
+    """Say whether the run's objective is a user's loss that takes the tracks as supervision."""
+    if not is_component(run.objective):
+        return False
+    return any(
+        _attributes(run.objective, f"params.yaml, runs.{name}.objective", needs_tracks=False)
+    )
+
+
+def _attributes(component: str, setting: str, **defaults: Any) -> list[Any]:
+    """Read a class's attributes. They are remembered by its code, as torch is slow to import."""
 
     def ask() -> str:
-        kind = import_name(storyteller, setting)
-        section = getattr(kind, "params_section", None)
-        return json.dumps(Declared(section, getattr(kind, "is_trained", True)))
+        kind = import_name(component, setting)
+        return json.dumps([getattr(kind, name, default) for name, default in defaults.items()])
 
-    code = code_fingerprint(storyteller.partition(":")[0])
-    return Declared(*json.loads(remembered(f"declared by {storyteller} {code}", ask)))
+    code = code_fingerprint(component.partition(":")[0])
+    return json.loads(remembered(f"{list(defaults)} of {component} {code}", ask))
 
 
 @cache

@@ -16,8 +16,7 @@ from vstory.data.appearances import UNNAMED
 from vstory.data.records import Sequence
 from vstory.features.provenance import Provenance
 from vstory.telling.image_sequence import ImageSequence, Limits, gather
-from vstory.vision.faces import DEFAULT_PACK, VARIABLE, pending_download
-from vstory.vision.settings import FaceSettings
+from vstory.vision.faces import DEFAULT_PACK, has_face_pack
 
 log = logging.getLogger(__name__)
 
@@ -97,9 +96,7 @@ def require_output(
 
 def faces_by_default(has_portraits: bool) -> bool:
     """Whether `tell` tracks by faces. It fetches a face pack only for portraits, and says so."""
-    if has_portraits or os.environ.get(VARIABLE):
-        return True
-    if find_spec("insightface") and not pending_download(FaceSettings()):
+    if has_portraits or has_face_pack():
         return True
     log.info(
         "Tracking without faces, since no face pack is installed. --faces downloads %s, which is "

@@ -18,6 +18,21 @@ _AFTER_A_NAME = {"'s", "and", "is", "was", "has"}
 _NEVER_NAMES = {*lexicon.FUNCTION_WORDS, *lexicon.PRONOUNS, *lexicon.PLURAL_PRONOUNS}
 _ARTICLES = ("the", "a", "an")
 _NOISE = re.compile(r"(.)\1\1|^(ha|he|ho)\2|^(\w+)-\3-")  # Yesss, Hahaha, Tap-tap-tap
+_LISTED = r"\b[A-Z]\w*|\[(?:fe)?male\d+\]"  # VIST's [male] has no number, and may be anyone
+_LIST = re.compile(rf"((?:(?:{_LISTED})(?: ?, and| ?,| and) )+)([A-Z]\w*|\[\w+\d\]?)$")
+_OPEN_LIST = re.compile(r"(?:,|\band)(?: \[\w*)?$")
+
+
+def is_list_open(text: str) -> bool:
+    """Say whether a list's next name could start, or go on, at the end of this text."""
+    return _OPEN_LIST.search(text) is not None
+
+
+def lists_twice(text: str) -> bool:
+    """Say whether the text ends in a list whose last name, or its start, is in it already."""
+    if not (found := _LIST.search(text)):
+        return False
+    return any(name.startswith(found[2]) for name in re.findall(_LISTED, found[1]))
 
 
 def renumber(passages: list[str]) -> list[str]:

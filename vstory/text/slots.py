@@ -54,6 +54,20 @@ def best_assignment(
     return characters[real], columns[real]
 
 
+def slot_presence(shown: Sequence[Sequence[int]]) -> np.ndarray:
+    """Make V [images, slots] from the slots of each image. A slot that is never seen stays."""
+    slots = range(max((slot + 1 for image in shown for slot in image), default=0))
+    rows = [[1 if slot in image else -1 for slot in slots] for image in shown]
+    return np.array(rows, dtype=int).reshape(len(shown), len(slots))
+
+
+def match_to_slots(mentioned: Sequence[set[str]], shown: np.ndarray) -> dict[str, int]:
+    """Give the slot that CM matches each mentioned person with, if it matches one."""
+    people = everyone(mentioned)
+    slots, columns = best_assignment(shown, presence(mentioned))
+    return {people[column]: int(slot) for slot, column in zip(slots, columns, strict=True)}
+
+
 def align_to_slots(passages: Sequence[str], shown: np.ndarray) -> tuple[str, ...]:
     """Renumber each placeholder to the slot of the character whom CM would match it with.
 
@@ -61,9 +75,7 @@ def align_to_slots(passages: Sequence[str], shown: np.ndarray) -> tuple[str, ...
     """
     names = dict.fromkeys(m[0] for text in passages for m in PERSON.finditer(text) if m[2])
     mentioned = [row & names.keys() for row in find_mentions(passages).passages()]
-    people = everyone(mentioned)
-    slots, columns = best_assignment(shown, presence(mentioned))
-    matched = {people[c]: int(s) for s, c in zip(slots, columns, strict=True)}
+    matched = match_to_slots(mentioned, shown)
     spare = count(shown.shape[1])
     numbers = {name: matched[name] if name in matched else next(spare) for name in names}
     return tuple(

@@ -7,6 +7,7 @@ import tempfile
 import warnings
 from contextlib import redirect_stdout
 from dataclasses import dataclass
+from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -180,6 +181,12 @@ def pending_download(settings: FaceSettings) -> Path | None:
     """The folder that a named pack will be downloaded into, if it is not there yet."""
     folder, name = pack_folder(settings)
     return folder if name and not folder.exists() else None
+
+
+def has_face_pack() -> bool:
+    """Say whether faces can be found with no download, or the user has named a pack."""
+    is_installed = find_spec("insightface") is not None and not pending_download(FaceSettings())
+    return bool(os.environ.get(VARIABLE)) or is_installed
 
 
 def _bad_pack(settings: FaceSettings, fault: str, cure: str = _CONTENTS) -> InputError:

@@ -288,8 +288,6 @@ def skip_masks(model: Any) -> None:
 
 def cascade_swin_config(checkpoint: Checkpoint) -> Any:
     """Cascade Mask R-CNN on Swin, as in Liu et al. (2021), sized by the shapes of the weights."""
-    from mmengine import Config
-
     weights = in_mmdet_layout(checkpoint)
 
     def size(key: str, axis: int = 0) -> int:
@@ -305,20 +303,27 @@ def cascade_swin_config(checkpoint: Checkpoint) -> Any:
         return 1 + max(int(block[1]) for block in blocks if block)
 
     table = "backbone.stages.{}.blocks.0.attn.w_msa.relative_position_bias_table".format
-    width = size("backbone.patch_embed.projection.weight")
-    channels = size("neck.lateral_convs.0.conv.weight")
-    classes = size("roi_head.bbox_head.0.fc_cls.weight") - 1  # the last is the background
-    hidden = size("roi_head.bbox_head.0.fc_cls.weight", 1)
-
-    config = Config.fromfile(shipped_configs() / _SAME_HEADS, import_custom_modules=False)
-    model, heads = config.model, config.model.roi_head
-    model.backbone = {
-        "type": "SwinTransformer",
-        "embed_dims": width,
+    backbone = {
+        "embed_dims": size("backbone.patch_embed.projection.weight"),
         "num_heads": [size(table(stage), 1) for stage in _STAGES],
         "depths": [depth(stage) for stage in _STAGES],
         "window_size": (math.isqrt(size(table(0))) + 1) // 2,  # (2w - 1)² offsets
     }
+    return sized_cascade_config(
+        backbone,
+        channels=size("neck.lateral_convs.0.conv.weight"),
+        hidden=size("roi_head.bbox_head.0.fc_cls.weight", 1),
+        classes=size("roi_head.bbox_head.0.fc_cls.weight") - 1,  # the last is the background
+    )
+
+
+def sized_cascade_config(backbone: dict[str, Any], channels: int, hidden: int, classes: int) -> Any:
+    """The config of Cascade Mask R-CNN on the Swin that mmdet builds from `backbone`."""
+    from mmengine import Config
+
+    config = Config.fromfile(shipped_configs() / _SAME_HEADS, import_custom_modules=False)
+    model, heads, width = config.model, config.model.roi_head, backbone["embed_dims"]
+    model.backbone = {"type": "SwinTransformer", **backbone}
     model.neck.update(in_channels=[width * 2**stage for stage in _STAGES], out_channels=channels)
     model.rpn_head.update(in_channels=channels, feat_channels=channels)
     heads.bbox_roi_extractor.out_channels = heads.mask_roi_extractor.out_channels = channels

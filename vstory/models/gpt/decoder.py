@@ -50,13 +50,15 @@ class LanguageHead(nn.Module):
         vocabulary = range(self.layer.out_features)
         exact = {token for passage in passages for token in passage}
         exact |= set(vocabulary[:_COMMONEST_TOKENS])
-        self._exact = indices(sorted(exact))
+        self._known, self._exact = exact, indices(sorted(exact))
         self._others = indices(sorted(set(vocabulary) - exact))
         self._samples = min(samples, len(self._others))
 
-    def predict(self, hidden: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
-        """Give the logits [positions, classes] for a loss, and each target token's class."""
-        if not (self.training and self._samples):
+    def predict(self, hidden: Tensor, labels: list[int]) -> tuple[Tensor, Tensor]:
+        """Give the logits [positions, classes] for a loss, and the class of each true token."""
+        targets = indices(labels, hidden.device)
+        # A subclass may train on text with a token that no training story has.
+        if not (self.training and self._samples and self._known.issuperset(labels)):
             return self(hidden), targets
         drawn = self._others[torch.randperm(len(self._others))[: self._samples]]
         tokens = torch.cat([self._exact, drawn]).to(hidden.device, non_blocking=True)

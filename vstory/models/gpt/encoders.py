@@ -46,11 +46,20 @@ class Encoded:
             picked.append(vectors[indices(kept, vectors.device)])
         return picked
 
-    def with_leading(self, vectors: Tensor) -> "Encoded":
-        """Put `vectors` [images, count, hidden] before each image's local features."""
-        images, count = vectors.shape[:2]
-        leading = FeatureRows(vectors.flatten(0, 1), (count,) * images)
-        return _join(self.images, [leading, FeatureRows(self.local, self.counts, self.is_person)])
+    def with_leading(self, vectors: Tensor | Sequence[Tensor]) -> "Encoded":
+        """Put `vectors`, a tensor [count, hidden] for each image, before its local features."""
+        return _join(self.images, [_as_rows(vectors), self._local_rows()])
+
+    def with_trailing(self, vectors: Tensor | Sequence[Tensor]) -> "Encoded":
+        """Put such vectors after each image's local features."""
+        return _join(self.images, [self._local_rows(), _as_rows(vectors)])
+
+    def _local_rows(self) -> FeatureRows:
+        return FeatureRows(self.local, self.counts, self.is_person)
+
+
+def _as_rows(by_image: Tensor | Sequence[Tensor]) -> FeatureRows:
+    return FeatureRows(torch.cat(list(by_image)), tuple(map(len, by_image)))
 
 
 class FeatureEncoder(nn.Module):

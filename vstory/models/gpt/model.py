@@ -50,6 +50,9 @@ class GptStoryteller(TokenStoryteller):
         self.decoder, self.lm_head = decoder.build(
             json.loads(assets["decoder"]), len(self.vocabulary), self.settings.decoder_dropout
         )
+        if self.settings.freeze_embeddings:
+            self.decoder.get_input_embeddings().requires_grad_(False)
+            self.lm_head.requires_grad_(False)
         self.encoders = Encoders(assets["widths"], self.local_stores, self.width(), self.settings)
         if self.settings.image_on_tokens:  # either layer is for `mark_images`
             self.on_tokens = nn.Linear(self.encoders.global_width, self.width(), bias=False)
@@ -104,7 +107,7 @@ class GptStoryteller(TokenStoryteller):
         else:
             outputs, hidden, labels = {}, encoded.images[:0], []
 
-        token_ids = indices([token for passage in labels for token in passage], hidden.device)
+        token_ids = [token for passage in labels for token in passage]
         token_images = [image for image, passage in enumerate(labels) for _ in passage]
         dropped = dropout(hidden, self.settings.output_dropout, self.training)
         # The classes are the vocabulary, or in training with `gpt.softmax_samples`, a part of it.
@@ -116,7 +119,7 @@ class GptStoryteller(TokenStoryteller):
             logits=logits,  # [tokens, classes]
             targets=classes,  # [tokens]
             owners=indices(token_images, hidden.device),  # [tokens]
-            token_ids=token_ids,  # [tokens]
+            token_ids=indices(token_ids, hidden.device),  # [tokens]
             persons=persons,  # [persons, hidden]
             person_images=person_images,  # [persons]
         )

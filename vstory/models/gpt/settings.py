@@ -14,6 +14,7 @@ class GptSettings(Settings):
     window: int = Field(default=2048, ge=16)  # the most positions in a row, if the model has more
     vocabulary: Literal["full", "corpus"] = "full"
     softmax_samples: int | None = Field(default=None, ge=1)  # of the tokens that no story has
+    freeze_embeddings: bool = False  # the word table and the head stay as they were pretrained
     context: Literal["story", "image", "sliding"] = "story"
     context_dropout: float = Field(default=0, ge=0, le=1)  # in training, with a sliding context
     image_on_tokens: bool = False  # add each image's feature to the tokens of its passage

@@ -1,6 +1,9 @@
 """A GPT storyteller that also reads the words which an image-text model finds in each image."""
 
+import json
 from collections import Counter
+from dataclasses import replace
+from functools import partial
 from typing import Any, Self
 
 import torch
@@ -9,18 +12,19 @@ from torch import Tensor, nn
 from torch.nn.functional import normalize
 from transformers import AutoModel, AutoTokenizer
 
-from vstory.core.batching import batched
 from vstory.core.errors import SettingError
+from vstory.core.fingerprints import remembered
 from vstory.core.hub import fetch_config, load_pretrained
-from vstory.core.pretrained import load_transformer
+from vstory.core.pretrained import fingerprint, load_transformer
 from vstory.models.batches import Pictures
 from vstory.models.data import Example, Features, store_keys
 from vstory.models.gpt.encoders import Encoded
+from vstory.models.gpt.layout import Layout
 from vstory.models.gpt.model import GptStoryteller
 from vstory.models.gpt.settings import GptSettings
 from vstory.models.settings import Recipe
 
-_MOST_IMAGES, _BATCH = 5000, 64
+_MOST_IMAGES = 5000
 
 
 class TaggedGpt(GptStoryteller):
@@ -29,6 +33,7 @@ class TaggedGpt(GptStoryteller):
     class Settings(GptSettings):
         tags: int = Field(default=8, ge=1)  # per image
         tag_words: int = Field(default=1000, ge=1)  # the most words to choose them from
+        image_vectors: bool = True  # whether it reads each image's features besides its tags
 
     tokens: Tensor  # [words]: the words that can be tags
     directions: Tensor  # [words, width]: their vectors in the image-text model
@@ -47,7 +52,7 @@ class TaggedGpt(GptStoryteller):
     def create(cls, recipe: Recipe, features: Features, training: list[Example]) -> Self:
         model = super().create(recipe, features, training)
         store, words = model._store, model._common_words(training)
-        texts = _text_vectors(features.stores[store].provenance.model, store, list(words.values()))
+        texts = _word_vectors(features.stores[store].provenance.model, store, list(words.values()))
         keys = sorted(set(store_keys(store, (story.images for story in training))))  # at random
         images = normalize(features.rows(store, keys[:_MOST_IMAGES]).values.float())
         model.tokens[: len(words)] = torch.tensor(list(words))
@@ -65,7 +70,17 @@ class TaggedGpt(GptStoryteller):
 
     def encode(self, pictures: Pictures) -> Encoded:
         tags = self.decoder.get_input_embeddings()(self.tags(pictures)) + self.ranks
-        return super().encode(pictures).with_leading(tags)
+        encoded = super().encode(pictures)
+        if not self.settings.image_vectors:  # a line break opens the tags, and the passage
+            (line_break,) = self.vocabulary.encode(["\n"])
+            opening = self.embed_tokens(line_break[-1:])  # [1, hidden]
+            encoded = replace(encoded, images=opening.expand(len(tags), -1))
+        return encoded.with_leading(tags)
+
+    def mark_images(self, pictures: Pictures, layout: Layout) -> Tensor:
+        if self.settings.image_vectors:
+            return super().mark_images(pictures, layout)
+        return self.ranks.new_zeros(sum(pictures.lengths), self.width())
 
     def _common_words(self, training: list[Example]) -> dict[int, str]:
         """Give the uncapitalised words of one token that the most stories have, by their token."""
@@ -78,16 +93,23 @@ class TaggedGpt(GptStoryteller):
         return {token: self.vocabulary.decode([token]) for token, _ in commonest}
 
 
-@torch.no_grad()
-def _text_vectors(name: str, store: str, words: list[str]) -> Tensor:
-    """Embed the words with the text tower of the store's model: [words, width]."""
+def _word_vectors(name: str, store: str, words: list[str]) -> Tensor:
+    """Embed the words with the text tower of the store's model: [words, width].
+
+    A word costs as much as a third of an image, so its vector is kept for other seeds and runs.
+    """
     setting = "encoder.model" if store == "global" else f"features.{store}.model"
     if fetch_config(setting, name).get("model_type") != "siglip":
         raise SettingError(setting, f"'{name}' can't choose tags.", "Name a SigLIP model.")
-    model = load_transformer(AutoModel, setting, name)
+    model = load_transformer(AutoModel, setting, name).text_model
     tokenizer = load_pretrained(AutoTokenizer.from_pretrained, setting, name)
     # SigLIP was trained on text padded to the full window, and fails without the padding.
-    window = model.config.text_config.max_position_embeddings
-    padded = {"padding": "max_length", "max_length": window, "return_tensors": "pt"}
-    parts = (tokenizer(part, **padded) for part in batched(words, _BATCH))
-    return normalize(torch.cat([model.get_text_features(**part).pooler_output for part in parts]))
+    window, weights = model.config.max_position_embeddings, fingerprint(model)
+
+    @torch.no_grad()
+    def embed(word: str) -> str:
+        tokens = tokenizer(word, padding="max_length", max_length=window, return_tensors="pt")
+        return json.dumps(model(**tokens).pooler_output[0].tolist())
+
+    vectors = (remembered(f"vector of {word} {weights}", partial(embed, word)) for word in words)
+    return normalize(torch.tensor([json.loads(vector) for vector in vectors]))

@@ -216,6 +216,7 @@ class LocalModel:
             Pictures((1,) * tries, {}, tuple(range(tries))),
             question.decode.model_copy(update={"no_repeat_ngram": 0}),
             [question.guide] * tries if question.guide else (),
+            vocabulary.decode,
         )
         return vocabulary.decode(passages[int(writer.gains.argmax())].tokens)
 
