@@ -63,6 +63,7 @@ released:
   vcl.alpha: [1]
   vcl.states: [alone]
   vcl.centre: [false]
+  decode.no_repeat_ngram: [3]
   decode.repetition_penalty: [1.2]
   analyses.probe: [false]
 
@@ -154,6 +155,8 @@ presets:
       model: distilbert/distilgpt2
       freeze_embeddings: false
       train: {<<: *real_train, learning_rate: 0.0003}
+    # With a ban on trigrams, "Tom and Ann" could be said only once.
+    decode: {max_tokens: 48, no_repeat_ngram: 4, repetition_penalty: 1.15}
 
   vist-small:
     <<: *real

@@ -11,7 +11,9 @@ vcl_insightface: {<<: *vcl, stores: [global, obj, insightface]}
 vcl_first_only: {<<: *vcl, settings: {alpha: 0.0}}
 vcl_joint_only: {<<: *vcl, settings: {pretrain_share: 0.0}}
 oracle: {<<: *gpt, stores: [global, oracle]}
-tagged: {<<: *gpt, storyteller: "vstory.models.gpt.tags:TaggedGpt", stores: [siglip]}
+tagged:
+  {<<: *gpt, storyteller: "vstory.models.gpt.tags:TaggedGpt", stores: [siglip],
+   settings: {image_vectors: false, tags: 12, hint: 0.05}}
 named:
   <<: *gpt
   storyteller: vstory.models.gpt.named:NamedGpt
@@ -25,7 +27,7 @@ named:
     placeholder_tokens: false
     context: sliding
     context_dropout: 0.0
-    train: {learning_rate: 0.0002}
+    train: {batch_size: 1, learning_rate: 0.0002}
 
 enc_dec: &lstm
   {storyteller: "vstory.models.lstm.flat:EncDec", family: lstm, objective: xent, stores: [grid]}

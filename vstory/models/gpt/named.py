@@ -27,8 +27,8 @@ from vstory.models.gpt.tags import TaggedGpt
 from vstory.models.losses import States
 from vstory.models.settings import CAST_STORES, DecodeSettings, Recipe
 from vstory.text import lexicon
-from vstory.text.mentions import find_mentions
 from vstory.text.names import PERSON
+from vstory.text.retelling import retell
 from vstory.text.style import anonymise, for_a_reader, unused_name, with_names
 from vstory.text.words import normalise
 
@@ -45,9 +45,6 @@ class NamedGpt(TaggedGpt):
         tags: int = Field(default=4, ge=1)
         tag_words: int = Field(default=400, ge=1)
         image_vectors: bool = False
-        # The share of training stories whose lists name those mentioned, in the place of those
-        # shown. Writers often tell of someone off screen, which would teach it to ignore the list.
-        lists_from_text: float = Field(default=1, ge=0, le=1)
 
     required_stores = ("cast",)
     rewrites_stories = True
@@ -61,7 +58,7 @@ class NamedGpt(TaggedGpt):
         }
         # The vocabulary is made from the text that the model will read.
         as_read = [replace(story, passages=_readable(story.passages, {})) for story in training]
-        further = (_listing([*names, OTHERS]), _listing([]))
+        further = (_listing([*names, OTHERS]), _listing([]), "Tom and Ann's")
         as_read[0] = replace(as_read[0], passages=(*as_read[0].passages, *further))
         without_cast = {name: s for name, s in features.stores.items() if name not in CAST_STORES}
         model = super().create(recipe, Features(without_cast), as_read)
@@ -78,11 +75,13 @@ class NamedGpt(TaggedGpt):
         for story, slots, seed in zip(stories, shown, pictures.seeds, strict=True):
             rng = np.random.default_rng([*batch.draw, seed] if self.training else 0)
             names = self._draw_names(story, slots, rng)
-            passages += _readable(story, names)
-            if self.training and rng.random() < self.settings.lists_from_text:
-                mentioned = find_mentions(story).passages()
-                lists = [{names.get(person, OTHERS) for person in people} for people in mentioned]
+            if self.training:
+                # Writers often tell of someone off screen, which would teach it to ignore the list.
+                retold = retell(story, rng)
+                passages += _readable([passage.text for passage in retold], names)
+                lists = [{names.get(who, OTHERS) for who in passage.people} for passage in retold]
             else:
+                passages += _readable(story, names)
                 by_slot = {_slot(placeholder): name for placeholder, name in names.items()}
                 lists = [{by_slot[slot] for slot in image} for image in slots]
             casts.append(_cast_of(lists))

@@ -16,15 +16,17 @@ from vstory.core.errors import SettingError
 from vstory.core.fingerprints import remembered
 from vstory.core.hub import fetch_config, load_pretrained
 from vstory.core.pretrained import fingerprint, load_transformer
-from vstory.models.batches import Pictures
+from vstory.models.batches import Batch, FeatureRows, Pictures, indices
 from vstory.models.data import Example, Features, store_keys
 from vstory.models.gpt.encoders import Encoded
 from vstory.models.gpt.layout import Layout
 from vstory.models.gpt.model import GptStoryteller
 from vstory.models.gpt.settings import GptSettings
+from vstory.models.losses import States
 from vstory.models.settings import Recipe
 
 _MOST_IMAGES = 5000
+_TOLD = "words of the passage"  # among a training batch's features
 
 
 class TaggedGpt(GptStoryteller):
@@ -34,6 +36,9 @@ class TaggedGpt(GptStoryteller):
         tags: int = Field(default=8, ge=1)  # per image
         tag_words: int = Field(default=1000, ge=1)  # the most words to choose them from
         image_vectors: bool = True  # whether it reads each image's features besides its tags
+        # In training, this is added to the cosine of each word that the image's passage has. Few
+        # tags are in the passage otherwise, and a short training would learn to ignore them.
+        hint: float = Field(default=0, ge=0)
 
     tokens: Tensor  # [words]: the words that can be tags
     directions: Tensor  # [words, width]: their vectors in the image-text model
@@ -61,11 +66,24 @@ class TaggedGpt(GptStoryteller):
         model.usual[: len(words)] = texts @ images.mean(0)
         return model
 
+    def states(self, batch: Batch, with_text: bool = True) -> States:
+        """In training, first note which words each passage has, for `tags`."""
+        if self.training and self.settings.hint:
+            passages = self.vocabulary.encode(list(batch.passages))
+            device = self.tokens.device
+            has_word = [torch.isin(self.tokens, indices(tokens, device)) for tokens in passages]
+            told = FeatureRows(torch.stack(has_word), (1,) * len(passages))  # [images, words]
+            features = {**batch.pictures.features, _TOLD: told}
+            batch = replace(batch, pictures=replace(batch.pictures, features=features))
+        return super().states(batch, with_text)
+
     def tags(self, pictures: Pictures) -> Tensor:
         """Give each image's words as tokens [images, tags], the best one first."""
         images = normalize(pictures.features[self._store].values.float())
         with torch.autocast(images.device.type, enabled=False):  # the cosines lie close together
             fits = images @ self.directions.T - self.usual
+        if _TOLD in pictures.features:
+            fits = fits + self.settings.hint * pictures.features[_TOLD].values
         return self.tokens[fits.topk(self.settings.tags).indices]
 
     def encode(self, pictures: Pictures) -> Encoded:
