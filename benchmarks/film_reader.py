@@ -21,7 +21,7 @@ class FilmReader(VwpReader):
     """Stories keep their real names. Two models' stories join people's, in training only."""
 
     class Settings(BaseSettings):
-        fold: int | None = None  # without one, every film is in the test split
+        fold: int = 0  # the one that is tested
 
     def read(self) -> Iterator[Example | Problem]:
         further = defaultdict(list)
@@ -43,8 +43,6 @@ class FilmReader(VwpReader):
                     yield replace(row, id=f"{row.id}-{number}", passages=passages, named=passages)
 
     def _splits(self, films: set[str]) -> dict[str, Split]:
-        if self.settings.fold is None:
-            return dict.fromkeys(films, "test")
         shuffled = sorted(films, key=hash_text)
         tested = shuffled[self.settings.fold :: FOLDS]
         validation = [film for film in shuffled if film not in tested][:_VALIDATION_FILMS]

@@ -57,7 +57,7 @@ def test_every_preset_is_valid_and_leaves_no_trace(params, tmp_path, preset, cap
     assert "Kept" not in caplog.text
 
 
-@pytest.mark.parametrize("name", ["sample-long", "sample-vcl"])
+@pytest.mark.parametrize("name", ["sample-long", "sample-vcl", "films"])
 def test_the_recorded_experiments_are_whole_params_files(params, name):
     shutil.copy(ROOT / f"benchmarks/{name}.yaml", params)
     before = values(params)

@@ -156,7 +156,7 @@ presets:
       freeze_embeddings: false
       train: {<<: *real_train, learning_rate: 0.0003}
     # With a ban on trigrams, "Tom and Ann" could be said only once.
-    decode: {max_tokens: 48, no_repeat_ngram: 4, repetition_penalty: 1.15}
+    decode: {max_tokens: 48, no_repeat_ngram: 4, repetition_penalty: 1.05}
 
   vist-small:
     <<: *real
