@@ -91,7 +91,7 @@ def _full_size(generator: Generator) -> dict[str, Any]:
         SwinModel(config).save_pretrained("tiny")
         ViTImageProcessor(size={"height": 28, "width": 28}).save_pretrained("tiny")
         runs = dict.fromkeys(("first", "second"), built_in_runs()["seq2seq"])
-        _configure(data, runs=runs, encoder={"model": "tiny", "batch_size": 64})
+        _configure(data, runs=runs, encoder={"model": "tiny", "size": None, "batch_size": 64})
         for run in runs:  # as if it had been trained
             generator.write_predictions(paths.stories(run, 0), tested)
             write_insight(paths.insight(run, 0), None)

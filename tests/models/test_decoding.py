@@ -183,6 +183,7 @@ def test_settings_that_would_be_ignored_are_refused(settings):
         ("[male0] , [male1] and [male0] ran", "[male0] , [male1] and Ann ran"),
         ("Tom , Bob , and Bob ran", "Tom , Bob , and Ann ran"),
         ("Tom ran and Tom fell", "Tom ran and Tom fell"),
+        ("hug Tom , and Tom ran", "hug Tom , and Tom ran"),
         ("ran and ran", "ran and ran"),
         ("[male] and [male] ran", "[male] and [male] ran"),  # in VIST, these may be two people
     ],

@@ -87,3 +87,12 @@ def test_the_decoder_reads_the_lists_and_a_bundle_writes_the_same(named, tmp_pat
     save_bundle(tmp_path / "bundle", model, features, seed=0, step=1)
     loaded, short = load_bundle(tmp_path / "bundle", features).model, DecodeSettings(max_tokens=4)
     assert loaded.eval().write(both, short) == model.eval().write(both, short)
+
+
+def test_guidance_brings_in_the_name_of_the_one_shown(named):
+    model, features = named
+    cast = Cast((None,), ({0: None},) * 3)
+    pictures = replace(features.pictures([STORIES[0].images]), casts=(cast,))
+    (guide,) = model._guides(replace(pictures, casts=(replace(cast, names=("Tom",)),)))
+    assert guide.signs([[]]) == {model.vocabulary.encode(["Tom"])[0][0]: 1}
+    assert len(model.eval().write(pictures, DecodeSettings(max_tokens=2, cast_bias=9))) == 3

@@ -1,5 +1,7 @@
 """Tags: the words that an image-text model finds in each image."""
 
+from dataclasses import replace
+
 import pytest
 
 from tests.builders import write_tiny_vit
@@ -28,3 +30,25 @@ def test_a_model_that_knows_no_words_is_refused(siglip, tmp_path):
     write_tiny_vit(tmp_path / "vit")
     with pytest.raises(InputError, match=r"features\.siglip\.model: .* can't choose tags"):
         build("tagged", siglip("vit"))
+
+
+def test_a_hint_brings_a_passages_words_among_its_tags_in_training_only(siglip, monkeypatch):
+    model, features = build("tagged", siglip())
+    model.settings = model.settings.model_copy(update={"hint": 9.0})
+    chosen, choose = [], model.tags
+    monkeypatch.setattr(
+        model, "tags", lambda pictures: chosen.append(choose(pictures)) or chosen[-1]
+    )
+    batch = features.batch(STORIES[2:3])
+    batch = replace(batch, passages=batch.passages[::-1])
+    model.train().states(batch)
+    model.eval().states(batch)
+    trained, tested = ([model.text(tags[:1]) for tags in each.tolist()] for each in chosen)
+    assert trained[0] in ("nobody", "came")
+    assert tested == [SHOWN["h"], SHOWN["i"]]
+
+
+def test_stories_without_a_word_that_could_be_a_tag_are_refused(siglip):
+    stories = [replace(story, passages=("\u732b\u304c",) * len(story.images)) for story in STORIES]
+    with pytest.raises(InputError, match=r"gpt\.model: .* no tags"):
+        build("tagged", siglip(), stories=stories)

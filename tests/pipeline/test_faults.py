@@ -22,6 +22,7 @@ SMALL = {
     **{"detect.batch_size": 1, "detect.shortest_edge": 160, "encoder.batch_size": 1},
     **{"cnn.batch_size": 1, "bert.batch_size": 2, "lstm.train.epochs": 4},
     **{"gpt.layers": 1, "gpt.decoder_dropout": 0.1, "gpt.train.epochs": 2},
+    **{"features": {}, "gpt.train.batch_size": 4},
 }
 
 

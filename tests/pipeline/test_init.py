@@ -26,6 +26,7 @@ pytestmark = pytest.mark.slow
 
 TINY = {f"sample.{split}_films": 1 for split in ("train", "val", "test")} | {
     "sample.sequences_per_film": 2,
+    "analyses.probe": False,
     "runs": {"theirs": {"predictions": "README.md"}},  # whose checks need no torch
 }
 CHEAP_STAGES = {"draw@sample", "prepare"}

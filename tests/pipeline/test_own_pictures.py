@@ -101,9 +101,7 @@ def trained(real_data, tmp_path_factory):
     runs = project.params()["runs"]
     del runs["tagged"]
     runs["named"]["settings"] = {"placeholder_tokens": False}
-    project.set(
-        {"runs": runs, "gpt.model": "distilbert/distilgpt2", "gpt.freeze_embeddings": False}
-    )
+    project.set({"runs": runs, "gpt.model": "distilbert/distilgpt2"})
     project.set({"gpt.vocabulary": "corpus", "encoder.size": 112, "decode.no_repeat_ngram": 0})
     project.set({"gpt.layers": 1, "gpt.train.epochs": 25, "gpt.train.learning_rate": 0.001})
     project.set({"detect.shortest_edge": 200, "decode.max_tokens": 8})

@@ -57,9 +57,9 @@ def change(path, **sections):
         (r"\[global, obj\]", "[globl, obj]", "there is no store 'globl'.\nDid you mean 'global'"),
         (":GptStoryteller", ":Gpt", r"vstory\.models\.gpt\.model:Gpt can't be imported"),
         (":BertHlstm", ":BertHlstm\n    family: gpt", "is gpt, but .* reads the section lstm"),
-        ("\ndecode:", "\nfeatures: {vit: {settings: {a: 1}}}\ndecode:", "only a class of your own"),
-        ("\ndecode:", "\nfeatures: {grid: {}}\ndecode:", r"features\.grid: is a built-in"),
-        ("\ndecode:", "\nfeatures: {vit: {modle: x}}\ndecode:", "Did you mean 'model'"),
+        ("\nfeatures:", "\nfeatures:\n  vit: {settings: {a: 1}}", "only a class of your own"),
+        ("\nfeatures:", "\nfeatures:\n  grid: {}", r"features\.grid: is a built-in"),
+        ("\nfeatures:", "\nfeatures:\n  vit: {modle: x}", "Did you mean 'model'"),
         ("\ndecode:", "\ndecode:\n  top_k: 5", "need sample: true"),
     ],
 )
@@ -205,6 +205,10 @@ def test_a_project_keeps_its_commits_and_another_commit_reruns(params, first_sta
     ],
 )
 def test_a_key_that_needs_another_stage_stops_once(params, first_stage, changes, stage):
+    edit(params, r"  cast:\n(    .*\n)+", "")
+    change(params, analyses={"probe": False})
+    use_preset(params, None, None)
+    first_stage()
     change(params, **changes)
     with pytest.raises(InputError, match=f"(?s)needs other stages .*{stage}.*same command again"):
         first_stage()
@@ -219,7 +223,7 @@ def test_a_removed_runs_stores_are_turned_off_without_a_stop(params, first_stage
     assert json.loads(paths.fingerprint("encode@grid").read_text()) == {
         "off": ["data/features/grid.h5"]
     }
-    assert list(read_graph()["encode"]) == ["global", "obj"]
+    assert list(read_graph()["encode"]) == ["global", "obj", "regions"]
 
 
 def test_a_data_set_may_move_or_be_absent_but_not_be_misspelt(params, first_stage, tmp_path):

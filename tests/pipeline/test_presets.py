@@ -196,3 +196,16 @@ def test_what_the_labels_do_not_suffice_for_is_left_out(params, tmp_path, caplog
     use_preset(params, "sample", None)
     with pytest.raises(InputError, match="the probe needs labels with a box"):
         check_labels(read_graph(), sequences, "vwp")
+
+
+def test_a_kept_run_keeps_its_built_in_features_in_another_preset(params, books):
+    use_preset(params, "folder", books, ["named"])
+    assert set(use_preset(params, "sample", None).document["features"]) == {"obj", "siglip"}
+
+
+def test_an_edit_of_a_released_file_is_no_other_presets_old_value(params):
+    with ZipFile(RELEASED_PROJECT) as archive:
+        archive.extractall(members=["params.yaml", "graph.yaml"])
+    change(params, decode={"no_repeat_ngram": 3})
+    after = use_preset(params, "sample", None).document
+    assert (after["decode"]["no_repeat_ngram"], after["vcl"]["alpha"]) == (3, 0.1)

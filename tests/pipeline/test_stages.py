@@ -45,8 +45,7 @@ def test_a_mistake_for_a_late_stage_or_a_bad_image_stops_before_any_model_loads(
 
 
 def test_a_folder_that_no_stage_makes_goes_unless_the_user_has_a_file_in_it(project, tmp_path):
-    project.set({f"sample.{split}_films": 1 for split in ("val", "test")})
-    project.set({"sample.frames_per_film": 5})
+    project.set({"sample.test_films": 1, "sample.frames_per_film": 5})
     assert project.stages_run_by("dvc", "repro", "draw") == {"draw@sample"}
     project.use("vwp-small", "--data", "data/sample")
     assert "draw@sample" in project.declared()

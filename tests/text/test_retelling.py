@@ -17,7 +17,9 @@ def versions(story):
     ("passage", "retold"),
     [
         ("He hid. Then he slept.", "[male0] hid. Then he slept."),
-        ("his hat fell .", "[male0]'s hat fell ."),
+        ("his hat fell .", "[male0] 's hat fell ."),
+        ("His hat fell.", "[male0]'s hat fell."),
+        ("they 're late .", "they 're late ."),
         ("They sang.", "[male0] and [female1] sang."),
         ("He's late.", "He's late."),
         ("A guard shouted. She ran.", "[female1] ran."),

@@ -6,6 +6,7 @@ from itertools import pairwise
 import numpy as np
 
 from vstory.core.batching import cut
+from vstory.core.errors import InputError
 from vstory.models.batches import Batch, FeatureRows, indices
 from vstory.models.decoding import END, Decode
 from vstory.models.losses import States
@@ -27,6 +28,11 @@ def with_character_ids(states: States, batch: Batch, decode: Decode, boxes: str)
     if states.person_images is None or BOX_STORE not in batch.pictures.features:
         return states
     by_image = _box_ids(batch.pictures.features[BOX_STORE], batch.tracks, boxes)
+    if len(states.person_images) > sum(map(len, by_image)):
+        raise InputError(
+            "the loss needs the tracks for all boxes, but the run has other local features too.",
+            'Set its `person_boxes` to "persons".',
+        )
     remaining = [iter(ids) for ids in by_image]  # an image's persons come in its boxes' order
     person_ids = [next(remaining[image]) for image in states.person_images.tolist()]
     return replace(states, person_ids=indices(person_ids, device))

@@ -52,7 +52,6 @@ _SECTION_START = re.compile(r"(?m)((?:^#.*\n|^\n)*)^(\w+):")  # with the comment
 _DATA_SET = ("corpus", "dir")
 _OF_THE_MACHINE = ("runtime", "compute")  # no preset's business
 _ABSENT = object()
-_RELEASED = {tuple(key.split(".")): values for key, values in _PRESETS["released"].items()}
 
 
 def use_preset(
@@ -151,8 +150,9 @@ def _preset_values(name: str, current: Values, data: Path | None, project: Path)
 def _nearest_preset(current: Values) -> Values:
     """The record for a project that has none, as one of the last release."""
     mine, candidates = _settings(current), []
-    as_released = {key: mine[key] for key, old in _RELEASED.items() if mine[key] in old}
-    for preset in map(_preset, _PRESETS["presets"]):
+    for name, released in _PRESETS["released"].items():
+        preset, keys = _preset(name), [tuple(key.split(".")) for key in released]
+        as_released = {key: mine[key] for key in keys if mine[key] in released[".".join(key)]}
         added_since = dict.fromkeys(_settings(preset).keys() - mine.keys(), _ABSENT)
         candidates.append(_with(preset, as_released | added_since))
     nearest = min(candidates, key=lambda preset: len(_differing(_settings(preset), mine)))
@@ -198,15 +198,17 @@ def _fit_to_data_set(preset: Values, corpus: CorpusSettings) -> None:
 
 
 def _with_runs(values: Values, names: Sequence[str]) -> Values:
-    """Add built-in runs, and the features that they read. What is there already stays."""
+    """Add built-in runs, and the built-in features that any run reads. The rest stays."""
     runs, present, additions = built_in_runs(), _flat(values), dict[tuple[str, ...], Any]()
     for name in names:
         if name not in runs:
             raise InputError(f"--add: there is no built-in run '{name}'.", suggest(name, runs))
         additions["runs", name] = {key: runs[name][key] for key in runs[name] if key != "family"}
-        for store in _PRESETS["features"].keys() & runs[name]["stores"]:
-            additions["features", store] = _PRESETS["features"][store]
-    return _with(values, {key: value for key, value in additions.items() if key not in present})
+    values = _with(values, {key: value for key, value in additions.items() if key not in present})
+    entries = Params(values).read("runs", dict[str, dict[str, Any]]).values()
+    read = [store for run in entries for store in run.get("stores") or ()]
+    features = {("features", name): _PRESETS["features"][name] for name in _PRESETS["features"]}
+    return _with(values, {k: v for k, v in features.items() if k[1] in read and k not in present})
 
 
 def _used_sections(params: Params) -> list[str]:

@@ -42,30 +42,37 @@ features:
 
 # Where the presets of 0.1.0 had other values. In a file of that release, these are no edits.
 released:
-  corpus.on_leak: [fail]
-  sample.train_films: [30, 36]
-  sample.val_films: [4]
-  sample.sequences_per_film: [8]
-  sample.cast: [3]
-  sample.chance_to_stay: [0.3]
-  sample.newcomer_leaves: [0.25]
-  detect.shortest_edge: [256]
-  detect.longest_edge: [640]
-  detect.top_k: [4]
-  gpt.model: [distilbert/distilgpt2]
-  gpt.freeze_embeddings: [false]
-  gpt.train.epochs: [2]
-  gpt.train.batch_size: [4]
-  gpt.train.learning_rate: [0.0003]
-  gpt.train.warmup_steps: [10, 20]
-  gpt.train.validate_every: [0.34]
-  lstm.train.epochs: [1.5]
-  vcl.alpha: [1]
-  vcl.states: [alone]
-  vcl.centre: [false]
-  decode.no_repeat_ngram: [3]
-  decode.repetition_penalty: [1.2]
-  analyses.probe: [false]
+  sample: &released_sample
+    sample.train_films: [30, 36]
+    sample.val_films: [4]
+    sample.sequences_per_film: [8]
+    sample.cast: [3]
+    sample.chance_to_stay: [0.3]
+    sample.newcomer_leaves: [0.25]
+    gpt.train.batch_size: [4]
+    gpt.train.warmup_steps: [10, 20]
+    gpt.train.validate_every: [0.34]
+    lstm.train.epochs: [1.5]
+    analyses.probe: [false]
+    <<: &released_vcl {vcl.alpha: [1], vcl.states: [alone], vcl.centre: [false]}
+  sample-all: *released_sample
+  sample-paper: *released_sample
+  folder: &released_real
+    <<: *released_vcl
+    detect.shortest_edge: [256]
+    detect.longest_edge: [640]
+    detect.top_k: [4]
+    gpt.model: [distilbert/distilgpt2]
+    gpt.train.epochs: [2]
+    gpt.train.learning_rate: [0.0003]
+    gpt.train.warmup_steps: [10, 20]
+    decode.no_repeat_ngram: [3]
+    decode.repetition_penalty: [1.2]
+  vwp-small: *released_real
+  vist-small: *released_real
+  vwp-paper: &released_paper {corpus.on_leak: [fail]}
+  vist-paper: *released_paper
+  vist-full: *released_paper
 
 # Each preset lists what differs from the defaults, which follow the papers. runs.yaml has the runs.
 presets:
@@ -127,7 +134,6 @@ presets:
     bert: {model: distilbert/distilbert-base-uncased}
     gpt: &real_gpt
       model: HuggingFaceTB/SmolLM2-135M-Instruct
-      freeze_embeddings: true
       softmax_samples: 1000
       context: sliding
       context_dropout: 0.75
@@ -153,7 +159,6 @@ presets:
     gpt:
       <<: *real_gpt
       model: distilbert/distilgpt2
-      freeze_embeddings: false
       train: {<<: *real_train, learning_rate: 0.0003}
     # With a ban on trigrams, "Tom and Ann" could be said only once.
     decode: {max_tokens: 48, no_repeat_ngram: 4, repetition_penalty: 1.05}

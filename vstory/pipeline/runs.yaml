@@ -13,7 +13,7 @@ vcl_joint_only: {<<: *vcl, settings: {pretrain_share: 0.0}}
 oracle: {<<: *gpt, stores: [global, oracle]}
 tagged:
   {<<: *gpt, storyteller: "vstory.models.gpt.tags:TaggedGpt", stores: [siglip],
-   settings: {image_vectors: false, tags: 12, hint: 0.05}}
+   settings: {freeze_embeddings: true, image_vectors: false, tags: 12, hint: 0.05}}
 named:
   <<: *gpt
   storyteller: vstory.models.gpt.named:NamedGpt
@@ -24,10 +24,9 @@ named:
     layers: null
     vocabulary: full
     freeze_embeddings: true
-    placeholder_tokens: false
     context: sliding
     context_dropout: 0.0
-    train: {batch_size: 1, learning_rate: 0.0002}
+    train: {batch_size: 1, learning_rate: 0.0002, keep_best: xent}
 
 enc_dec: &lstm
   {storyteller: "vstory.models.lstm.flat:EncDec", family: lstm, objective: xent, stores: [grid]}

@@ -32,7 +32,10 @@ def lists_twice(text: str) -> bool:
     """Say whether the text ends in a list whose last name, or its start, is in it already."""
     if not (found := _LIST.search(text)):
         return False
-    return any(name.startswith(found[2]) for name in re.findall(_LISTED, found[1]))
+    names = re.findall(_LISTED, found[1])
+    if len(names) == 1 and re.search(", and $", found[1]):  # "Ann hugs Tom, and Tom smiles"
+        return False
+    return any(name.startswith(found[2]) for name in names)
 
 
 def renumber(passages: list[str]) -> list[str]:

@@ -1,5 +1,6 @@
 """Editing a training story, so that each passage plainly says whom it is about."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import accumulate
 from typing import NamedTuple
@@ -7,9 +8,10 @@ from typing import NamedTuple
 import numpy as np
 
 from vstory.text.mentions import Span, find_mentions
-from vstory.text.words import sentences, token_spans
+from vstory.text.words import normalise, sentences, token_spans
 
 _ENDINGS = {"he": "", "she": "", "him": "", "they": "", "his": "'s"}  # of a name in their place
+_CONTRACTION = re.compile(r" ?['\u2019](s|d|ll|re|ve)\b")
 _SCENERY_CHANCE = 0.25
 
 
@@ -53,14 +55,15 @@ def _split(passage: str, spans: list[Span]) -> Iterator[_Sentence]:
 
 def _join(passage: str, kept: list[_Sentence], cast: frozenset[str]) -> Retold:
     texts, seen = [], set[str]()
+    endings = _ENDINGS | {"his": " 's"} if passage == normalise(passage) else _ENDINGS
     for sentence in kept:
         text, position = "", sentence.words[0][0]
         for index, span in sentence.mentions:
             start, end = sentence.words[index]
             pronoun, people = passage[start:end].lower(), set(span.people)
-            is_contracted = passage[end : end + 1] in ("'", "\u2019")
+            is_contracted = _CONTRACTION.match(passage, end)
             if pronoun in _ENDINGS and not is_contracted and people and people <= cast - seen:
-                text += passage[position:start] + " and ".join(span.people) + _ENDINGS[pronoun]
+                text += passage[position:start] + " and ".join(span.people) + endings[pronoun]
                 position = end
             seen |= people
         texts.append(text + passage[position : sentence.words[-1][1]])

@@ -19,11 +19,13 @@ import numpy as np
 from pydantic import Field
 
 from vstory.core.batching import cut
+from vstory.core.errors import SettingError
 from vstory.data.appearances import Cast
 from vstory.models.batches import Batch, Pictures
 from vstory.models.data import Example, Features
 from vstory.models.gpt.encoders import Encoded
 from vstory.models.gpt.tags import TaggedGpt
+from vstory.models.guidance import Guide
 from vstory.models.losses import States
 from vstory.models.settings import CAST_STORES, DecodeSettings, Recipe
 from vstory.text import lexicon
@@ -116,6 +118,9 @@ class NamedGpt(TaggedGpt):
     @classmethod
     def check_recipe(cls, recipe: Recipe, run: str, decode: DecodeSettings) -> None:
         """Check the other stores. This model reads the cast as text, and needs no boxes for it."""
+        if recipe.schedule(run).keep_best == "meteor":
+            fault = "is meteor, but this run is not told the cast of a validation story."
+            raise SettingError(f"runs.{run}.settings.train.keep_best", fault, "Set it to xent.")
         stores = [store for store in recipe.run.stores if store not in CAST_STORES]
         without_cast = recipe.run.model_copy(update={"stores": stores})
         super().check_recipe(recipe.model_copy(update={"run": without_cast}), run, decode)
@@ -123,8 +128,15 @@ class NamedGpt(TaggedGpt):
     def count_tokens(self, batch: Batch) -> int | None:  # type: ignore[override]
         return None  # it depends on the names that `states` draws
 
-    def person_tokens(self) -> dict[int, str]:
-        return {}
+    def _guides(self, pictures: Pictures) -> list[Guide]:
+        """Guide each name by its first token."""
+        guides = []
+        for cast in pictures.casts:
+            names = list(map(str, cast.names))
+            first_tokens = [tokens[0] for tokens in self.vocabulary.encode(names)]
+            slots = {name: slot for slot, name in enumerate(names)}
+            guides.append(Guide(cast, dict(zip(first_tokens, names, strict=True)), slots))
+        return guides
 
     def _shortest(self, names: dict[str, str]) -> dict[str, list[str]]:
         """Keep the names of one token, by sex. A ban on repeats would hold longer ones back."""

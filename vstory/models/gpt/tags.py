@@ -57,6 +57,10 @@ class TaggedGpt(GptStoryteller):
     def create(cls, recipe: Recipe, features: Features, training: list[Example]) -> Self:
         model = super().create(recipe, features, training)
         store, words = model._store, model._common_words(training)
+        if not words:
+            fault = "has no word of the training stories as one token, so there are no tags."
+            cure = "Name a model for their language, or train the run seq2seq instead."
+            raise SettingError("gpt.model", f"'{model.settings.model}' {fault}", cure)
         texts = _word_vectors(features.stores[store].provenance.model, store, list(words.values()))
         keys = sorted(set(store_keys(store, (story.images for story in training))))  # at random
         images = normalize(features.rows(store, keys[:_MOST_IMAGES]).values.float())
@@ -105,7 +109,7 @@ class TaggedGpt(GptStoryteller):
         stories = Counter[int]()
         for story in training:
             written = {word.strip(".,!?:;\"'") for text in story.passages for word in text.split()}
-            words = sorted(word for word in written if word.isalpha() and word.islower())
+            words = sorted(word for word in written if word.isalpha() and word == word.lower())
             stories.update(ids[0] for ids in self.vocabulary.encode(words) if len(ids) == 1)
         commonest = stories.most_common(self.settings.tag_words)
         return {token: self.vocabulary.decode([token]) for token, _ in commonest}

@@ -44,7 +44,7 @@ class Vocabulary:
 
         text = "".join(f" {passage}" for passage in passages)
         placeholders = sorted(set(_SPACED_PLACEHOLDER.findall(text)))
-        if not settings.placeholder_tokens:
+        if not settings.placeholder_tokens or settings.freeze_embeddings:  # they couldn't learn
             placeholders = []
         # [male0] starts between "male" and "0", so that it resembles the other placeholders.
         pieces = _tokenize(tokenizer, [name.strip(" []") for name in placeholders])
