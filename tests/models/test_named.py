@@ -38,7 +38,8 @@ def read(model, batch, monkeypatch):
 
 def test_a_story_has_the_names_that_its_lists_have(named, monkeypatch):
     model, features = named
-    lists, passages = read(model.eval(), features.batch(STORIES[:1]), monkeypatch)
+    batch = features.batch(NamedGpt.targets(features, STORIES[:1]))
+    lists, passages = read(model.eval(), batch, monkeypatch)
     first, second = lists[1]
     assert lists == [[first], [first, second], [first]]
     assert passages == (f"{first} ran.", f"He met {second}.", "They laughed.")

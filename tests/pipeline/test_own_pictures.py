@@ -100,7 +100,7 @@ def trained(real_data, tmp_path_factory):
     project.use("folder", "--data", root / "photos", "--add", "seq2seq,cast,named,vlm,vlm_lora")
     runs = project.params()["runs"]
     del runs["tagged"]
-    runs["named"]["settings"] = {"placeholder_tokens": False}
+    runs["named"]["settings"]["train"] = {"learning_rate": 0.0002}
     project.set({"runs": runs, "gpt.model": "distilbert/distilgpt2"})
     project.set({"gpt.vocabulary": "corpus", "encoder.size": 112, "decode.no_repeat_ngram": 0})
     project.set({"gpt.layers": 1, "gpt.train.epochs": 25, "gpt.train.learning_rate": 0.001})

@@ -22,7 +22,7 @@ def versions(story):
         ("they 're late .", "they 're late ."),
         ("They sang.", "[male0] and [female1] sang."),
         ("He's late.", "He's late."),
-        ("A guard shouted. She ran.", "[female1] ran."),
+        ("A waiter shouted. She ran.", "[female1] ran."),
         ("A guard shouted.", "A guard shouted."),
         ("", ""),
     ],

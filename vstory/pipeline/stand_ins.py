@@ -50,7 +50,9 @@ def write_cascade(path: Path, backbone: dict[str, Any], channels: int, hidden: i
 
 def write_cnn(folder: Path, name: str = "vgg16.tv_in1k") -> str:
     model: Any = timm.create_model(name, num_classes=0)
-    timm.models.save_for_hf(model, str(folder), model_args={"num_classes": 0}, safe_serialization=True)
+    timm.models.save_for_hf(
+        model, str(folder), model_args={"num_classes": 0}, safe_serialization=True
+    )
     return str(folder)
 
 
