@@ -30,6 +30,11 @@ def with_names(passage: str, names: Mapping[str, str]) -> str:
     return PERSON.sub(lambda placeholder: names.get(placeholder[0], placeholder[0]), passage)
 
 
+def merge_repeats(passage: str, placeholder: re.Pattern[str]) -> str:
+    """Keep one of a run of equal placeholders, which is how VWP has a name of several words."""
+    return re.sub(rf"({placeholder.pattern})(?: \1)+", r"\1", passage)
+
+
 def without_placeholders(passages: Sequence[str], names: Mapping[str, str]) -> list[str]:
     """Give each person one of `names` or else a stand-in, and other placeholders plain words."""
     known = dict(names)
@@ -39,9 +44,7 @@ def without_placeholders(passages: Sequence[str], names: Mapping[str, str]) -> l
             return _THINGS.get(placeholder[0].strip("[]0123456789"), placeholder[0])
         return known.setdefault(person[0], unused_name(STAND_INS[person[1]], known.values()))
 
-    # A name of several words is its placeholder several times.
-    merged = (re.sub(rf"({PLACEHOLDER.pattern})(?: \1)+", r"\1", text) for text in passages)
-    return [PLACEHOLDER.sub(word, text) for text in merged]
+    return [PLACEHOLDER.sub(word, merge_repeats(text, PLACEHOLDER)) for text in passages]
 
 
 def for_a_reader(passage: str) -> str:

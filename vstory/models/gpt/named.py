@@ -10,7 +10,6 @@ Outside this class a story has placeholders, numbered by their character's slot 
 become names on the way in, and placeholders again on the way out.
 """
 
-import re
 from collections.abc import Sequence
 from dataclasses import replace
 from typing import Self
@@ -31,13 +30,12 @@ from vstory.models.settings import CAST_STORES, DecodeSettings, Recipe
 from vstory.text import lexicon
 from vstory.text.names import PERSON
 from vstory.text.retelling import retell
-from vstory.text.style import anonymise, for_a_reader, unused_name, with_names
+from vstory.text.style import anonymise, for_a_reader, merge_repeats, unused_name, with_names
 from vstory.text.words import normalise
 
 OTHERS = "others"  # stands in the list for people without a name, such as "a guard"
 _EITHER = "either"  # the sex of a name that both bear
 _FEWEST_NAMES = 16  # of each sex
-_REPEATED = re.compile(rf"({PERSON.pattern})(?: \1)+")  # as VWP has a name of several words
 
 
 class NamedGpt(TaggedGpt):
@@ -188,7 +186,7 @@ def _readable(story: Sequence[str], names: dict[str, str]) -> tuple[str, ...]:
     """Write a story as a language model expects it: with names, capitals and attached stops."""
     passages = []
     for passage in story:
-        named = with_names(_REPEATED.sub(r"\1", passage), names)
+        named = with_names(merge_repeats(passage, PERSON), names)
         passages.append(for_a_reader(named) if passage == normalise(passage) else named)
     return tuple(passages)
 
