@@ -1,14 +1,16 @@
 """The report in a browser, on real VWP frames and stories."""
 
+import json
+import re
 from contextlib import chdir
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
 
 from tests.browser import LAPTOP, PHONE, fits_its_width, opened
-from tests.report.project import real_vwp, write_report
+from tests.report.project import falling, real_vwp, write_report
 from vstory.core import paths
 from vstory.core.settings import ScoreSettings
 from vstory.data.records import Corpus
@@ -29,9 +31,23 @@ class Made:
     per_story: dict
 
 
+def with_a_ranking(run):
+    steps, validations = falling(run)
+    if run == "gpt4o":
+        validations = [replace(p, val=p.val | {"ranking": 0.6 + p.step / 10}) for p in validations]
+    return steps, validations
+
+
+@pytest.fixture(scope="module", autouse=True)
+def without_meteor():
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(scoring, "ALL", tuple(name for name in scoring.ALL if name != "meteor"))
+        yield
+
+
 @pytest.fixture(scope="module")
 def vwp(real_data, tmp_path_factory):
-    """`tokenised` is GPT-4o's stories in lower case. The cross-entropies are synthetic."""
+    """`tokenised` is GPT-4o's stories in lower case. Cross-entropies and curves are synthetic."""
     corpus, runs = real_vwp(
         real_data / "vwp", ("gpt4o", "llama4scout"), with_ids={"721", "7195", "8085"}
     )
@@ -40,9 +56,10 @@ def vwp(real_data, tmp_path_factory):
         run: {"right": dict.fromkeys(runs[run], (nats, 10))}
         for run, nats in (("gpt4o", 40), ("llama4scout", 30))
     }
-    with pytest.MonkeyPatch.context() as patch, chdir(tmp_path_factory.mktemp("vwp")):
-        patch.setattr(scoring, "ALL", tuple(name for name in scoring.ALL if name != "meteor"))
-        path, scores = write_report(real_data / "vwp", corpus, runs, xent=xent, about=ABOUT)
+    with chdir(tmp_path_factory.mktemp("vwp")):
+        path, scores = write_report(
+            real_data / "vwp", corpus, runs, training=with_a_ranking, xent=xent, about=ABOUT
+        )
         per_story = {
             run: scoring.score_run(run, paths.stories(run, 0), corpus, ScoreSettings()).per_story(
                 run
@@ -167,8 +184,18 @@ def test_a_story_that_uses_the_names_is_marked_by_name(browser, vwp):
                 seen.add(mark)
                 assert mark == ("mention" if sam in shown else "mention absent")
                 assert "no Sam" not in passage(page, frame, "gpt4o").inner_text()
-        assert "mention" in seen
+        assert seen == {"mention", "mention absent"}
         assert "It matches “Sam” with" in page.locator(".names", has_text="gpt4o").inner_text()
+
+
+def test_they_is_the_two_people_named_before_and_else_is_no_error(browser, vwp):
+    with opened(browser, vwp.path) as page:
+        go_to(page, "story=948")  # Natalie and Ksenia have a sentence each
+        they = passage(page, 4, "gpt4o").get_by_text("they", exact=True)
+        assert they.get_attribute("title") == "Matched with Natalie and Ksenia"
+        assert they.get_attribute("class") == "mention"
+        go_to(page, "story=3891")  # a bank's employees
+        assert marks(passage(page, 2, "gpt4o"))["they"] == "mention unplaced"
 
 
 def test_every_lost_point_of_cm_has_a_mark(browser, vwp):
@@ -179,10 +206,52 @@ def test_every_lost_point_of_cm_has_a_mark(browser, vwp):
                 .map(name => name || mark)))]).length)"""
     with opened(browser, vwp.path) as page:
         counts = on_all_pages(page, lambda _: page.eval_on_selector_all("article", count_marks))
+    all_lost = 0
     for sequence, marked in zip(vwp.corpus.sequences_in("test"), counts, strict=True):
-        if score := vwp.per_story["gpt4o"][sequence.id].get("cm_named"):
-            lost = round((1 - score / 100) * shown_matrix(sequence).size)
+        if (shown := shown_matrix(sequence)) is not None:
+            score = vwp.per_story["gpt4o"][sequence.id]["cm_named"]
+            all_lost += (lost := round((1 - score / 100) * shown.size))
             assert marked >= lost, sequence.id
+    assert all_lost
+
+
+def test_a_point_that_cm_loses_to_a_stranger_is_explained(browser, vwp, real_data, tmp_path):
+    """CM must pair Gary, whom the story leaves out, with its "man". Nobody would fit better."""
+    lines = map(json.loads, (real_data / "vwp/stories.jsonl").read_text("utf-8").splitlines())
+    wanted = {"story_id": 721, "author": "claude45", "prompt": "large", "seed": 42}
+    [story] = [line["segments"] for line in lines if wanted.items() <= line.items()]
+    kept = {s.id: s for s in vwp.corpus.sequences if s.id == "721" or s.split == "train"}
+    stories = [each for each in vwp.corpus.stories if each.sequence in kept]
+    corpus = replace(vwp.corpus, sequences=list(kept.values()), stories=stories)
+    with chdir(tmp_path):
+        runs = {"claude45": {"721": story}}
+        path, _ = write_report(real_data / "vwp", corpus, runs, training=lambda run: None)
+    with opened(browser, path) as page:
+        note = page.locator(".names", has_text="claude45").all_inner_texts()
+        assert [text.partition("It matches ")[2] for text in note] == ["“man” with Gary."]
+
+
+def test_a_possessive_is_found_in_a_tokenised_story(browser, vwp):
+    having = [key for key, own in vwp.runs["tokenised"].items() if "room 's" in " ".join(own)]
+    with opened(browser, vwp.path) as page:
+        for system in ("gpt4o", "llama4scout", REFERENCE):
+            page.get_by_label(system, exact=True).uncheck()
+        page.fill("#search", "room's")
+        assert listed(page) == having
+        assert set(page.locator("mark").all_inner_texts()) == {"room 's"}
+
+
+def test_ranking_accuracy_is_drawn_against_chance_and_says_which_way_is_better(browser, vwp):
+    with opened(browser, vwp.path) as page:
+        row, chart = (
+            page.locator(f"#training {part}", has_text="ranking accuracy")
+            for part in ("tr", "figure")
+        )
+        for element in (row, chart):
+            assert "higher is better; chance is 0.5" in element.inner_text()
+        chance = chart.locator("path[style*=dasharray]").bounding_box()
+        tick = chart.locator("svg").get_by_text(re.compile(r"^0\.50?$")).bounding_box()
+        assert tick["y"] < chance["y"] < tick["y"] + tick["height"]
 
 
 def test_on_a_phone_wide_tables_say_so_and_back_only_closes_an_enlarged_frame(browser, vwp):
@@ -214,11 +283,15 @@ def test_the_header_hides_no_heading_and_no_box_cuts_its_name_off(browser, vwp):
         });
         return juts || isCovered || name.scrollWidth > name.clientWidth;
     }).map(name => name.textContent)"""
+    widths = "names => names.map(name => [name.offsetWidth, name.parentElement.offsetWidth])"
     with opened(browser, vwp.path, {"width": 1280, "height": 800}) as page:
         page.click("nav >> text=Stories")
         header = page.locator("header").bounding_box()["height"]
         assert page.locator("#stories h2").bounding_box()["y"] >= header > 70
-        assert not on_all_pages(page, lambda _: page.eval_on_selector_all(".box bdi", cut_names))
+        boxes = page.locator(".box bdi")
+        found = on_all_pages(page, lambda _: [tuple(map(boxes.evaluate_all, (cut_names, widths)))])
+        assert not any(cut for cut, _ in found)
+        assert any(name > box for _, pairs in found for name, box in pairs)  # some box is narrow
         assert page.locator("#status").bounding_box()["y"] >= header
 
 
@@ -283,11 +356,18 @@ def test_filters_by_score_and_by_error(browser, vwp):
         page.locator("#min").press_sequentially("60.5")
         page.fill("#max", "80")
         assert on_all_pages(page) == [key for key, value in cm.items() if 60.5 <= value <= 80]
-        for key in [key for key, value in cm.items() if value != round(value, 2)][:4]:
-            go_to(page, f"story={key}")
-            as_shown = page.inner_text(".totals b")
-            go_to(page, f"min={as_shown}&max={as_shown}")
-            assert key in on_all_pages(page)
+
+
+def test_a_range_goes_by_the_score_as_it_is_shown(browser, vwp):
+    scores = {key: round(own["rouge_l"], 3) for key, own in vwp.per_story["gpt4o"].items()}
+    rounded_off = {key: score - round(score, 2) for key, score in scores.items()}
+    with opened(browser, vwp.path) as page:
+        for key in (min(scores, key=rounded_off.get), max(scores, key=rounded_off.get)):
+            go_to(page, f"metric=rouge_l&story={key}")
+            as_shown = page.locator(".totals b").first.inner_text()
+            assert float(as_shown) != scores[key]
+            go_to(page, f"metric=rouge_l&min={as_shown}&max={as_shown}")
+            assert key in listed(page)
 
 
 def test_next_takes_the_focus_along_and_a_page_can_be_jumped_to(browser, vwp):

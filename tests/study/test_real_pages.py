@@ -6,7 +6,7 @@ import pytest
 
 from tests.browser import fits_its_width, opened
 from tests.study.rating import finish, load, press, pressed, report, save, sign_in
-from tests.study.studies import marks, new_study, votes, write_real
+from tests.study.studies import marks, new_study, study, votes, write_real
 from vstory.study.page import Wording
 
 LAPTOP, PHONE = {"width": 1280, "height": 800}, {"width": 360, "height": 740}
@@ -34,6 +34,25 @@ def test_stories_are_shown_as_written_beside_a_placeholder_system(browser, make,
         sign_in(page, "r1")
         assert page.locator(f".passage.{side}").all_inner_texts() == written["human"]["11719"]
         assert "[" not in page.inner_text("#item")
+
+
+def test_one_writers_stray_capital_stays_in_their_own_story(browser, make):
+    path, _, key = make("pairwise", ["11541"])
+    with opened(browser, path, LAPTOP) as page:
+        sign_in(page, "r1")
+        shown = {
+            system: " ".join(page.locator(f".passage.{side}").all_inner_texts())
+            for system, side in zip(key.items["1"].systems, "ab", strict=True)
+        }
+    assert "to Interrupt" in shown["human"]
+    assert "to interrupt" in shown["anonymised"]
+
+
+def test_a_title_that_names_the_systems_is_warned_of(tmp_path, vwp, written, caplog):
+    files = write_real(tmp_path, written, ["qwen3vl", "llama4scout", "gpt4o"], ["2926"])
+    options = ["--title", "Qwen vs Llama", "--page", tmp_path / "study.html"]
+    study("new", *files, "--data", vwp, *options)
+    assert "warning: your own text on the page names qwen3vl, llama4scout." in caplog.messages
 
 
 def test_a_correction_on_the_phone_wins_on_the_laptop_and_an_old_file_undoes_nothing(
@@ -108,7 +127,9 @@ def test_enter_keeps_a_keys_answer_and_headings_and_instructions_stay_at_hand(br
     path, _, _ = make("pairwise", ["8551"])
     with opened(browser, path, LAPTOP) as page:
         sign_in(page, "r1")
-        page.get_by_label("Relevance: A").focus()  # as Tab would
+        page.get_by_label("Relevance: A").focus()
+        press(page, "Tab")
+        assert page.get_attribute(":focus", "aria-label") == "Relevance: Tie"
         press(page, "3 Enter")
         assert pressed(page) == ["Relevance: B"]
         for screen in (LAPTOP, PHONE):

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vstory.data.records import SYNTHETIC, Corpus, Image, Sequence
-from vstory.metrics.characters import shown_matrix
+from vstory.metrics.characters import character_match, shown_matrix
 from vstory.text.mentions import Span, find_mentions
 from vstory.text.slots import best_assignment, everyone, namesakes, presence
 from vstory.text.words import token_spans
@@ -28,7 +28,7 @@ class ScoredStory:
 @dataclass(frozen=True)
 class MarkedStory:
     passages: list[list[Piece]]
-    # Each name that CM matches with another character, and that one's number, or None for nobody.
+    # Whom CM matches otherwise than the marks do, with that character's number, or None for nobody.
     against_names: list[tuple[str, int | None]]
 
 
@@ -126,6 +126,7 @@ def mark_story(
         if name in cast
     }
     numbers, against_names = dict(named), []
+    costly: dict[str, int] = {}
     if shown is not None:
         rows, visible = rows[: len(shown)], range(shown.shape[1])
         free = [number for number in visible if not (named and cast[number])]
@@ -143,10 +144,35 @@ def mark_story(
             for person, characters in named.items()
             if by_cm.get(person) not in characters and (person in by_cm or characters[0] in visible)
         ]
+        # CM pairs a character with a stranger even where nobody at all would fit better.
+        if _count_marks(shown, rows, numbers) < _count_lost_points(shown, rows):
+            costly = {
+                person: character
+                for person, character in by_cm.items()
+                if person not in named and numbers.get(person) != [character]
+            }
     strangers = count(len(cast))
     numbers |= {person: [next(strangers)] for person in called if person not in numbers}
     marked = [_pieces(*pair, numbers) for pair in zip(passages, mentions.spans, strict=True)]
+    against_names += [(_first_words(marked, numbers[p]), number) for p, number in costly.items()]
     return MarkedStory(marked, against_names)
+
+
+def _count_marks(shown: np.ndarray, rows: list[set[str]], numbers: dict[str, list[int]]) -> int:
+    """How often a character of `shown` is in a frame but not in its passage, or the reverse."""
+    mentioned = [{n for person in row for n in numbers.get(person, ())} for row in rows]
+    marked = np.array([[n in row for n in range(shown.shape[1])] for row in mentioned])
+    return int(np.count_nonzero(marked != (shown > 0)))
+
+
+def _count_lost_points(shown: np.ndarray, rows: list[set[str]]) -> int:
+    return round((1 - character_match(shown, presence(rows))) * shown.size)
+
+
+def _first_words(passages: list[list[Piece]], numbers: list[int]) -> str:
+    """What the story first calls the person who has these numbers."""
+    mentions = (piece for pieces in passages for piece in pieces if not isinstance(piece, str))
+    return next(words for words, own in mentions if own == numbers)
 
 
 def _pieces(passage: str, spans: list[Span], numbers: dict[str, list[int]]) -> list[Piece]:
