@@ -1,9 +1,10 @@
-"""The default `dvc repro` from nothing, and what a sweep adds to its own work.
+"""The default `dvc repro` from nothing, a pipeline that loads no model, and a sweep's overhead.
 
-It runs in a copy of HEAD. Run `make run` first, so that the models are downloaded and METEOR's
-index is built.
+The first two run in a copy of release 0.1.0, and then in a copy of HEAD. Run `make run` first, so
+that the models are downloaded and METEOR's index is built.
 """
 
+import json
 import os
 import re
 import subprocess
@@ -13,36 +14,64 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from vstory.core.reading import read_json
-
 _CHECKOUT = Path(__file__).parents[1]
 _GIT = ("git", "-c", "user.name=benchmark", "-c", "user.email=benchmark@example.org")
+_RELEASE = "59368b5"
 
 
 def measure(_: object) -> dict[str, Any]:
     with TemporaryDirectory() as folder:
-        project = _copy_head(Path(folder, "project"))
-        repro = _stages(project, "dvc", "repro")
-        tests = read_json(project / "results/scores.json")["tests"]
-        _commit(project)
-        sweep = _stages(project, "dvc", "exp", "run", "-S", "vcl.alpha=0.5")
+        return measure_in(Path(folder))
+
+
+def measure_in(folder: Path) -> dict[str, Any]:
+    released, head = _copy(_RELEASE, folder / "released"), _copy("HEAD", folder / "head")
+    before, after = _stages(released, "dvc", "repro"), _stages(head, "dvc", "repro")
+    _commit(head)
+    sweep = _stages(head, "dvc", "exp", "run", "-S", "vcl.alpha=0.5")
     needed = sweep["train@vcl-0"] + sweep["generate@vcl-0"]
     return {
         "repro": {
-            "seconds": repro,
-            "cider_p": {r: t[f"control_wrong_images_{r}"]["cider"]["p"] for r, t in tests.items()},
+            "seconds": after,
+            "released_seconds": before,
+            "times_the_released": sum(after.values()) / sum(before.values()),
         },
         "sweep": {"seconds": sweep, "on_top": sum(sweep.values()) / needed - 1},
+        "three_prediction_files": {
+            "released_cpu_seconds": _score_files(_copy(_RELEASE, folder / "old"), released),
+            "cpu_seconds": _score_files(_copy("HEAD", folder / "new"), released),
+        },
     }
 
 
-def _copy_head(project: Path) -> Path:
+def _score_files(project: Path, finished: Path) -> float:
+    """Give the CPU seconds of a pipeline that only scores the stories of a `finished` project."""
+    stories = sorted((finished / "results/stories").glob("*-0.jsonl"))
+    params = {
+        "seeds": [0],
+        "runs": {f"system{n}": {"predictions": str(file)} for n, file in enumerate(stories)},
+        "corpus": {"format": "vwp", "dir": str(finished / "data/sample")},
+    }
+    (project / "params.yaml").write_text(json.dumps(params))
+    subprocess.run(["vstory", "use"], cwd=project, env=_using(project), check=True)
+    start = os.times()
+    _stages(project, "dvc", "repro")
+    end = os.times()
+    return end.children_user + end.children_system - start.children_user - start.children_system
+
+
+def _copy(revision: str, project: Path) -> Path:
     project.mkdir()
-    archive = subprocess.check_output(["git", "archive", "HEAD"], cwd=_CHECKOUT)
+    archive = subprocess.check_output(["git", "archive", revision], cwd=_CHECKOUT)
     subprocess.run(["tar", "x", "--exclude=dvc.lock"], input=archive, cwd=project, check=True)
     subprocess.run(["git", "init", "-q"], cwd=project, check=True)
     _commit(project)
     return project
+
+
+def _using(project: Path) -> dict[str, str]:
+    """Give an environment in which the copy's own vstory comes before the installed one."""
+    return os.environ | {"PYTHONPATH": str(project)}
 
 
 def _commit(project: Path) -> None:
@@ -53,7 +82,7 @@ def _commit(project: Path) -> None:
 def _stages(project: Path, *command: str) -> dict[str, float]:
     """Seconds by stage. `dvc` has the rest: its own start, its checks of other stages, its end."""
     seconds, stage, start = {"dvc": 0.0}, "dvc", time.perf_counter()
-    environment = os.environ | {"PYTHONUNBUFFERED": "1"}
+    environment = _using(project) | {"PYTHONUNBUFFERED": "1"}
     with subprocess.Popen(command, cwd=project, env=environment, stdout=subprocess.PIPE) as process:
         assert process.stdout
         for line in map(bytes.decode, process.stdout):

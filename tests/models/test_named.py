@@ -97,3 +97,15 @@ def test_guidance_brings_in_the_name_of_the_one_shown(named):
     (guide,) = model._guides(replace(pictures, casts=(replace(cast, names=("Tom",)),)))
     assert guide.signs([[]]) == {model.vocabulary.encode(["Tom"])[0][0]: 1}
     assert len(model.eval().write(pictures, DecodeSettings(max_tokens=2, cast_bias=9))) == 3
+
+
+def test_with_no_cast_given_it_lists_those_of_the_store(named, monkeypatch):
+    model, features = named
+
+    def copy_the_lists(self, pictures, settings):
+        (given,) = pictures.casts
+        return [" met ".join(given.names[s] for s in image) + " there." for image in given.boxes]
+
+    monkeypatch.setattr(GptStoryteller, "write", copy_the_lists)
+    story = model.eval().write(features.pictures([STORIES[0].images]), DecodeSettings())
+    assert [re.findall(r"male(\d)\]", passage) for passage in story] == [["0"], ["0", "1"], ["0"]]

@@ -102,6 +102,21 @@ def test_drawn_figures_are_followed_without_faces(encoder, shown):
 
 
 @pytest.mark.slow
+def test_a_threshold_near_one_keeps_even_the_same_figure_apart(encoder):
+    rng = np.random.default_rng(7)
+    cast, frames = draw_cast(2, rng), []
+    for place, prop in list(zip(PLACES, PROPS, strict=False))[:2]:
+        image, painted = paint_shot(Shot(place, prop, (0,)), cast, rng)
+        frames += encoder.look([encoder.crop(image, [(painted[0].body, None)])])
+
+    def characters(threshold):
+        fitted = load_fitted(encoder, SETTINGS.model_copy(update={"threshold": threshold}))
+        return {person.character for (person,) in track(frames, {}, fitted, faces=False)}
+
+    assert (len(characters(None)), len(characters(1 - 1e-9))) == (1, 2)
+
+
+@pytest.mark.slow
 def test_other_weights_than_the_fitted_ones_are_refused(encoder, monkeypatch):
     monkeypatch.setattr(encoder, "weights", "other")
     with pytest.raises(InputError, match=r"track\.model: .* has other weights"):

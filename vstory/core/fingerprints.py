@@ -20,6 +20,9 @@ from vstory.core.errors import InputError
 from vstory.core.files import cache_folder, hash_file, hash_text, locked, write_text
 
 _SMALL_FILE = 1 << 20
+_OWN_SOURCE = hash_file(Path(__file__))
+# These export their public names on first use, so no import says where those come from.
+_LAZY = {"vstory", "vstory.metrics"}
 
 
 def code_fingerprint(*modules: str) -> str:
@@ -31,10 +34,12 @@ def module_fingerprints(*modules: str) -> dict[str, str]:
     find_modules_here()
     named = {"vstory", *(module.partition(".")[0] for module in modules)}
     hashes: dict[str, str] = {}
-    pending = list(modules)
+    pending, seen = list(modules), {""}
     while pending:
-        name = pending.pop()
-        if name and name not in hashes and (file := _source_file(name, named)):
+        if (name := pending.pop()) in seen:
+            continue
+        seen.add(name)
+        if file := _source_file(name, named):
             hashes[name], imported = _read_module(name, file, file.read_bytes())
             pending += [name.rpartition(".")[0], *imported]
     return dict(sorted(hashes.items()))
@@ -55,15 +60,11 @@ def _source_file(module: str, named: set[str]) -> Path | None:
     return None
 
 
-@cache
-def _parse(file: Path, source: bytes) -> tuple[ast.Module, list[ast.AST], str]:
-    """The tree, its nodes, and a hash of its code."""
+def _parse(file: Path, source: bytes) -> ast.Module:
     try:
-        tree = ast.parse(source)
+        return ast.parse(source)
     except SyntaxError as error:
         raise InputError(f"{file}, line {error.lineno}: {error.msg}.", "Mend that line.") from None
-    nodes: list[ast.AST] = []
-    return tree, nodes, hash_text(_outline(tree, nodes))
 
 
 def _outline(value: object, nodes: list[ast.AST]) -> str:
@@ -83,10 +84,27 @@ def _is_filler(line: object) -> bool:
     return is_text or isinstance(line, ast.Pass)
 
 
+@cache
+def _summary(name: str, file: Path, source: bytes) -> dict[str, Any]:
+    """Say what a module's source holds. That is remembered, since parsing all takes seconds."""
+
+    def summarise() -> str:
+        tree, nodes = _parse(file, source), list[ast.AST]()
+        code = hash_text(_outline(tree, nodes))
+        imported, used = _names(name, file, nodes)
+        files = list(_constant(file, tree, "DEPENDS_ON") or ())
+        homes = _constant(file, tree, "_HOMES") if name in _LAZY else {}
+        return json.dumps(
+            {"code": code, "imported": imported, "used": used, "files": files, "homes": homes}
+        )
+
+    return json.loads(remembered(f"{name} {file.name} {source!r} {_OWN_SOURCE}", summarise))
+
+
 def _read_module(name: str, file: Path, source: bytes) -> tuple[str, list[str]]:
-    tree, nodes, code = _parse(file, source)
-    hashes = [code]
-    for pattern in _constant(file, tree, "DEPENDS_ON") or ():
+    summary = _summary(name, file, source)
+    hashes = [summary["code"]]
+    for pattern in summary["files"]:
         path = file.parent / Path(pattern).expanduser()
         if not (matches := sorted(path.parent.glob(path.name))):
             raise InputError(
@@ -94,7 +112,7 @@ def _read_module(name: str, file: Path, source: bytes) -> tuple[str, list[str]]:
                 "Give paths from the module's own folder.",
             )
         hashes += map(hash_path, matches)
-    return hash_text(" ".join(hashes))[:16], list(_imports(name, file, nodes))
+    return hash_text(" ".join(hashes))[:16], list(_imports(summary["imported"], summary["used"]))
 
 
 def _constant(file: Path, tree: ast.Module, name: str) -> Any:
@@ -111,7 +129,8 @@ def _constant(file: Path, tree: ast.Module, name: str) -> Any:
     return None
 
 
-def _imports(module: str, file: Path, nodes: list[ast.AST]) -> Iterator[str]:
+def _names(module: str, file: Path, nodes: list[ast.AST]) -> tuple[list[str], list[str]]:
+    """List the modules that these nodes import, and the names that they take from any."""
     package = module.split(".") if file.name == "__init__.py" else module.split(".")[:-1]
     imported, used = set(), set()
     for node in nodes:
@@ -124,12 +143,15 @@ def _imports(module: str, file: Path, nodes: list[ast.AST]) -> Iterator[str]:
             used |= {alias.name for alias in node.names}
         elif isinstance(node, ast.Attribute):
             used.add(node.attr)
+    return sorted(imported), sorted(used)
+
+
+def _imports(imported: list[str], used: list[str]) -> Iterator[str]:
     yield from imported
-    # These two export their public names on first use, so no import says where those come from.
-    for name in imported & {"vstory", "vstory.metrics"}:
+    for name in _LAZY.intersection(imported):
         init = _source_file(name, {"vstory"})
         assert init
-        homes = _constant(init, _parse(init, init.read_bytes())[0], "_HOMES")
+        homes = _summary(name, init, init.read_bytes())["homes"]
         yield from (home for public, home in homes.items() if public in used or "*" in used)
 
 

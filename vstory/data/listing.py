@@ -38,6 +38,7 @@ class FolderIndex:
             raise InputError(f"{root}: no such folder.", "Give the folder that holds the data set.")
         self.root = root
         self._images: dict[str, list[str]] = defaultdict(list)
+        self._by_folder: dict[tuple[str, str], str] = {}  # by its folder's name and its own
         self.others: list[Path] = []  # the files that are no images
         self._walk(root, "", {root.resolve()})
 
@@ -52,6 +53,8 @@ class FolderIndex:
                     self._walk(inner, f"{prefix}{entry.name}/", above | {inner.resolve()})
             elif dot + suffix in IMAGE_SUFFIXES:
                 self._images[stem].append(prefix + entry.name)
+                name = _key(PurePosixPath(prefix).name)
+                self._by_folder.setdefault((name, stem), prefix + entry.name)
             else:
                 self.others.append(folder / entry.name)
 
@@ -63,10 +66,9 @@ class FolderIndex:
 
     def image(self, stem: str, folder: str | None = None) -> str | None:
         """The first image of that name, with any suffix, in a folder of that name if given."""
-        for path in self._images.get(_key(stem), ()):
-            if folder is None or _key(PurePosixPath(path).parent.name) == _key(folder):
-                return path
-        return None
+        if folder is not None:
+            return self._by_folder.get((_key(folder), _key(stem)))
+        return next(iter(self._images.get(_key(stem), ())), None)
 
 
 Kind = Literal["image", "story", "warning"]

@@ -40,7 +40,10 @@ def store_table(params: Params) -> dict[str, StoreKind]:
     finds_faces = params.read("faces", FaceSettings).backend != "given"
     faces = ("faces",) if params.read("track", TrackSettings).faces else ()
     more_encoders = dict(params.read("features", dict[str, Any]))
-    object_encoder = "encoder" if more_encoders.pop("obj", None) is None else "features.obj"
+    crop_encoder = {
+        name: "encoder" if more_encoders.pop(name, None) is None else f"features.{name}"
+        for name in ("obj", "regions")
+    }
     ids = "vstory.features.character_ids"
 
     def encoded(name: str, section: str, *inputs: str) -> StoreKind:
@@ -93,9 +96,9 @@ def store_table(params: Params) -> dict[str, StoreKind]:
         ),
         "oracle": StoreKind("oracle@labels", f"{ids}:fill_oracle", uses_precision=False),
         "global": encoded("global", "encoder"),
-        "obj": encoded("obj", object_encoder, "detect"),
+        "obj": encoded("obj", crop_encoder["obj"], "detect"),
         "body": encoded("body", "encoder", "detect"),
-        "regions": encoded("regions", "encoder", "faces"),
+        "regions": encoded("regions", crop_encoder["regions"], "faces"),
         "insightface": StoreKind(
             "encode@insightface",
             "vstory.features.face_finding:fill_embeddings",

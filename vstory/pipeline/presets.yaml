@@ -50,6 +50,7 @@ released:
     sample.chance_to_stay: [0.3]
     sample.newcomer_leaves: [0.25]
     gpt.train.batch_size: [4]
+    gpt.train.learning_rate: [0.0003]
     gpt.train.warmup_steps: [10, 20]
     gpt.train.validate_every: [0.34]
     lstm.train.epochs: [1.5]
@@ -85,10 +86,11 @@ presets:
       {train_films: 40, val_films: 10, sequences_per_film: 12, cast: 4, chance_to_stay: 0.4,
        newcomer_leaves: 0.0}
     features:
-      obj: {model: "vstory.vision.thumbnail:Thumbnail"}  # colours tell drawn people apart
+      obj: &thumbnail {model: "vstory.vision.thumbnail:Thumbnail"}  # colours tell drawn people apart
+      regions: *thumbnail
     detect: {shortest_edge: 240, longest_edge: 640, top_k: 4, min_score: 0.9}
     faces: {backend: given}
-    track: {faces: false}
+    track: {faces: false, threshold: 0.8}  # drawn people look more alike than real ones
     encoder: {model: facebook/dinov2-small, size: 112, batch_size: 16}
     cnn: {model: timm/resnet18.a1_in1k}
     bert: {model: distilbert/distilbert-base-uncased}
@@ -98,8 +100,8 @@ presets:
       vocabulary: corpus
       encoder_dropout: 0.1
       decoder_dropout: 0.0
-      train:
-        {epochs: 1.0, batch_size: 2, learning_rate: 0.0003, warmup_steps: 0.15, validate_every: 0.5}
+      train: &train
+        {epochs: 1.0, batch_size: 2, learning_rate: 0.0008, warmup_steps: 0.15, validate_every: 0.5}
     lstm:
       hidden: 192
       attention: 64
@@ -117,10 +119,13 @@ presets:
   # The papers' model families, at their smallest.
   sample-paper:
     <<: *small
+    features: {obj: *thumbnail}
     encoder: {model: microsoft/swin-tiny-patch4-window7-224, batch_size: 16}
     cnn: {model: timm/vgg16.tv_in1k}
     bert: {model: google-bert/bert-base-uncased}
-    gpt: {<<: *gpt, model: openai-community/gpt2, layers: null}
+    gpt:
+      {<<: *gpt, model: openai-community/gpt2, layers: null,
+       train: {<<: *train, learning_rate: 0.0003}}
 
   # For real data on a CPU. The settings were chosen on the validation books.
   folder: &real

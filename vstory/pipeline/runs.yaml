@@ -13,7 +13,8 @@ vcl_joint_only: {<<: *vcl, settings: {pretrain_share: 0.0}}
 oracle: {<<: *gpt, stores: [global, oracle]}
 tagged:
   {<<: *gpt, storyteller: "vstory.models.gpt.tags:TaggedGpt", stores: [siglip],
-   settings: {freeze_embeddings: true, image_vectors: false, tags: 12, hint: 0.05}}
+   settings: {freeze_embeddings: true, image_vectors: false, tags: 12, tag_words: 1500,
+              tag_tokens: 3, hint: 0.05}}
 named:
   <<: *gpt
   storyteller: vstory.models.gpt.named:NamedGpt
@@ -26,7 +27,7 @@ named:
     freeze_embeddings: true
     context: sliding
     context_dropout: 0.0
-    train: {batch_size: 1, learning_rate: 0.0002, keep_best: xent}
+    train: {batch_size: 1, learning_rate: 0.0002}
 
 enc_dec: &lstm
   {storyteller: "vstory.models.lstm.flat:EncDec", family: lstm, objective: xent, stores: [grid]}

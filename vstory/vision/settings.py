@@ -81,6 +81,8 @@ class TrackSettings(Settings):
     faces: bool = True
     min_score: float = Field(default=0.8, ge=0, le=1)  # of a person box
     min_height: float = Field(default=0.15, ge=0, le=1)  # of a person box, over the image's
+    # The probability from which two tracks are joined. By default it is the fitted one.
+    threshold: float | None = Field(default=None, gt=0, lt=1)
     keep_labels: bool = False  # a sequence that the data set labels is not tracked
     sheets: int = Field(default=50, ge=0)
 

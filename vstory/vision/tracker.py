@@ -88,6 +88,8 @@ def load_fitted(encoder: LookEncoder, settings: TrackSettings) -> Fitted:
             f"'{settings.model}' has other weights than the tracker was fitted to.",
             f"Name {TRACKER_ENCODER}, or a folder with a copy of it.",
         )
+    if settings.threshold:
+        fitted.with_faces.threshold = fitted.without_faces.threshold = settings.threshold
     return fitted
 
 

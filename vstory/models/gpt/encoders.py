@@ -16,12 +16,6 @@ from vstory.models.gpt.settings import GptSettings
 from vstory.models.settings import BOX_STORE, CAST_STORES, CHARACTER_STORES, is_pooled
 
 
-def stores_read(stores: Collection[str], local_stores: tuple[str, ...]) -> list[str]:
-    """Pick the stores that the encoders read. Those with one vector per image come first."""
-    others = [store for store in (*local_stores, *CHARACTER_STORES) if store in stores]
-    return list(dict.fromkeys([*filter(is_pooled, stores), *others]))
-
-
 @dataclass(frozen=True)
 class Encoded:
     """A batch's features, as input vectors of the decoder."""

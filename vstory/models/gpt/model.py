@@ -12,6 +12,7 @@ which segments make up each row. Images are counted through the batch, story aft
 """
 
 import json
+from collections.abc import Collection
 from typing import Any, Self
 
 import torch
@@ -22,13 +23,13 @@ from vstory.models.batches import Batch, Pictures, indices
 from vstory.models.data import Example, Features, with_slot_numbers
 from vstory.models.decoding import END
 from vstory.models.gpt import decoder
-from vstory.models.gpt.encoders import Encoded, Encoders, stores_read
+from vstory.models.gpt.encoders import Encoded, Encoders
 from vstory.models.gpt.layout import START, Layout, Segment, most_images, split_at_random
 from vstory.models.gpt.settings import GptSettings
 from vstory.models.gpt.vocabulary import Vocabulary
 from vstory.models.gpt.writer import GptWriter
 from vstory.models.losses import States
-from vstory.models.settings import DecodeSettings, Recipe
+from vstory.models.settings import CHARACTER_STORES, DecodeSettings, Recipe, is_pooled
 from vstory.models.storyteller import TokenStoryteller, storyteller_settings
 
 
@@ -69,7 +70,7 @@ class GptStoryteller(TokenStoryteller):
         passages = [passage for story in training for passage in story.passages]
         tokenizer, size = pretrained.tokenizer, pretrained.config["vocab_size"]
         vocabulary, pretrained_ids = Vocabulary.build(tokenizer, size, passages, settings)
-        stores = stores_read(features.stores, cls.local_stores)
+        stores = cls.encoded_stores(features.stores)
         assets = {
             "pretrained": pretrained.name,
             "decoder": json.dumps(pretrained.config),  # as text, since it may hold an infinity
@@ -84,6 +85,12 @@ class GptStoryteller(TokenStoryteller):
         if settings.softmax_samples:
             model.lm_head.train_on_samples(vocabulary.encode(passages), settings.softmax_samples)
         return model
+
+    @classmethod
+    def encoded_stores(cls, stores: Collection[str]) -> list[str]:
+        """Pick the stores that get a feature encoder. Those with a vector per image come first."""
+        others = [store for store in (*cls.local_stores, *CHARACTER_STORES) if store in stores]
+        return list(dict.fromkeys([*filter(is_pooled, stores), *others]))
 
     def states(self, batch: Batch, with_text: bool = True) -> States:
         """Read the images and their true passages, and predict each token from those before it.
@@ -229,12 +236,12 @@ class GptStoryteller(TokenStoryteller):
 
     @classmethod
     def reads_store(cls, store: str) -> bool:
-        return bool(stores_read([store], cls.local_stores))
+        return store in (*cls.required_stores, *cls.encoded_stores([store]))
 
     @classmethod
     def check_recipe(cls, recipe: Recipe, run: str, decode: DecodeSettings) -> None:
         settings = storyteller_settings(cls, recipe, run)
-        Encoders.check_stores(recipe.run.stores, run)
+        Encoders.check_stores(cls.encoded_stores(recipe.run.stores), run)
         decoder.load_config(settings)
 
     @classmethod

@@ -10,7 +10,7 @@ Outside this class a story has placeholders, numbered by their character's slot 
 become names on the way in, and placeholders again on the way out.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from typing import Self
 
@@ -18,7 +18,6 @@ import numpy as np
 from pydantic import Field
 
 from vstory.core.batching import cut
-from vstory.core.errors import SettingError
 from vstory.data.appearances import Cast
 from vstory.models.batches import Batch, Pictures
 from vstory.models.data import Example, Features
@@ -60,8 +59,7 @@ class NamedGpt(TaggedGpt):
         as_read = [replace(story, passages=_readable(story.passages, {})) for story in training]
         further = (_listing([*names, OTHERS]), _listing([]), "Tom and Ann's")
         as_read[0] = replace(as_read[0], passages=(*as_read[0].passages, *further))
-        without_cast = {name: s for name, s in features.stores.items() if name not in CAST_STORES}
-        model = super().create(recipe, Features(without_cast), as_read)
+        model = super().create(recipe, features, as_read)
         model.assets["names"] = model._shortest(names)
         people = (PERSON.search(passage) for story in training for passage in story.passages)
         model.assets["numbered"] = all(person[2] for person in people if person)
@@ -91,8 +89,9 @@ class NamedGpt(TaggedGpt):
 
     def write(self, pictures: Pictures, settings: DecodeSettings) -> list[str]:
         """Write with the cast's names, and then put each one's placeholder in its place."""
-        names = [self._usable_names(cast.names) for cast in pictures.casts]
-        pairs = zip(pictures.casts, names, strict=True)
+        given = pictures.casts or _unnamed_casts(pictures)  # validation has no names
+        names = [self._usable_names(cast.names) for cast in given]
+        pairs = zip(given, names, strict=True)
         casts = tuple(replace(cast, names=tuple(usable)) for cast, usable in pairs)
         stories = cut(super().write(replace(pictures, casts=casts), settings), pictures.lengths)
         return [
@@ -114,14 +113,9 @@ class NamedGpt(TaggedGpt):
         return super().encode(pictures).with_trailing(by_image)
 
     @classmethod
-    def check_recipe(cls, recipe: Recipe, run: str, decode: DecodeSettings) -> None:
-        """Check the other stores. This model reads the cast as text, and needs no boxes for it."""
-        if recipe.schedule(run).keep_best == "meteor":
-            fault = "is meteor, but this run is not told the cast of a validation story."
-            raise SettingError(f"runs.{run}.settings.train.keep_best", fault, "Set it to xent.")
-        stores = [store for store in recipe.run.stores if store not in CAST_STORES]
-        without_cast = recipe.run.model_copy(update={"stores": stores})
-        super().check_recipe(recipe.model_copy(update={"run": without_cast}), run, decode)
+    def encoded_stores(cls, stores: Collection[str]) -> list[str]:
+        """Leave out the cast, which this model reads as text."""
+        return super().encoded_stores([store for store in stores if store not in CAST_STORES])
 
     def count_tokens(self, batch: Batch) -> int | None:  # type: ignore[override]
         return None  # it depends on the names that `states` draws
@@ -189,6 +183,15 @@ def _readable(story: Sequence[str], names: dict[str, str]) -> tuple[str, ...]:
         named = with_names(merge_repeats(passage, PERSON), names)
         passages.append(for_a_reader(named) if passage == normalise(passage) else named)
     return tuple(passages)
+
+
+def _unnamed_casts(pictures: Pictures) -> list[Cast]:
+    """Make each sequence's cast from the store `cast`, which has slots but no names."""
+    casts = []
+    for shown in cut(pictures.features["cast"].slots_by_image(), pictures.lengths):
+        slots = max((slot + 1 for image in shown for slot in image), default=0)
+        casts.append(Cast((None,) * slots, tuple(dict.fromkeys(sorted(image)) for image in shown)))
+    return casts
 
 
 def _cast_of(lists: list[set[str]]) -> Cast:

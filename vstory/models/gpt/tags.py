@@ -18,6 +18,7 @@ from vstory.core.hub import fetch_config, load_pretrained
 from vstory.core.pretrained import fingerprint, load_transformer
 from vstory.models.batches import Batch, FeatureRows, Pictures, indices
 from vstory.models.data import Example, Features, store_keys
+from vstory.models.decoding import END
 from vstory.models.gpt.encoders import Encoded
 from vstory.models.gpt.layout import Layout
 from vstory.models.gpt.model import GptStoryteller
@@ -35,12 +36,13 @@ class TaggedGpt(GptStoryteller):
     class Settings(GptSettings):
         tags: int = Field(default=8, ge=1)  # per image
         tag_words: int = Field(default=1000, ge=1)  # the most words to choose them from
+        tag_tokens: int = Field(default=1, ge=1)  # the most tokens in such a word
         image_vectors: bool = True  # whether it reads each image's features besides its tags
         # In training, this is added to the cosine of each word that the image's passage has. Few
         # tags are in the passage otherwise, and a short training would learn to ignore them.
         hint: float = Field(default=0, ge=0)
 
-    tokens: Tensor  # [words]: the words that can be tags
+    tokens: Tensor  # [words * tag_tokens]: the words that can be tags, each padded with END
     directions: Tensor  # [words, width]: their vectors in the image-text model
     usual: Tensor  # [words]: their mean cosine with the training images
 
@@ -48,7 +50,7 @@ class TaggedGpt(GptStoryteller):
         super().__init__(recipe, assets)
         self._store, width = next(iter(assets["widths"].items()))
         words = max(self.settings.tag_words, self.settings.tags)
-        self.register_buffer("tokens", torch.zeros(words, dtype=torch.long))
+        self.register_buffer("tokens", torch.full((words * self.settings.tag_tokens,), END))
         self.register_buffer("directions", torch.zeros(words, width))
         self.register_buffer("usual", torch.full((words,), torch.inf))  # spare rows come last
         self.ranks = nn.Parameter(torch.zeros(self.settings.tags, self.width()))
@@ -58,13 +60,14 @@ class TaggedGpt(GptStoryteller):
         model = super().create(recipe, features, training)
         store, words = model._store, model._common_words(training)
         if not words:
-            fault = "has no word of the training stories as one token, so there are no tags."
+            fault = "spells no word of the training stories in few tokens, so there are no tags."
             cure = "Name a model for their language, or train the run seq2seq instead."
             raise SettingError("gpt.model", f"'{model.settings.model}' {fault}", cure)
-        texts = _word_vectors(features.stores[store].provenance.model, store, list(words.values()))
+        texts = _word_vectors(features.stores[store].provenance.model, store, list(words))
         keys = sorted(set(store_keys(store, (story.images for story in training))))  # at random
         images = normalize(features.rows(store, keys[:_MOST_IMAGES]).values.float())
-        model.tokens[: len(words)] = torch.tensor(list(words))
+        for row, tokens in zip(model._spellings(), words.values(), strict=False):
+            row[: len(tokens)] = torch.tensor(tokens)
         model.directions[: len(words)] = texts
         # Words such as "story" fit every page. A tag must fit better than it usually does.
         model.usual[: len(words)] = texts @ images.mean(0)
@@ -73,25 +76,30 @@ class TaggedGpt(GptStoryteller):
     def states(self, batch: Batch, with_text: bool = True) -> States:
         """In training, first note which words each passage has, for `tags`."""
         if self.training and self.settings.hint:
-            passages = self.vocabulary.encode(list(batch.passages))
-            device = self.tokens.device
-            has_word = [torch.isin(self.tokens, indices(tokens, device)) for tokens in passages]
+            passages = self.vocabulary.encode([passage.lower() for passage in batch.passages])
+            has_word = [
+                torch.isin(self._spellings(), indices([*tokens, END], self.tokens.device)).all(1)
+                for tokens in passages
+            ]
             told = FeatureRows(torch.stack(has_word), (1,) * len(passages))  # [images, words]
             features = {**batch.pictures.features, _TOLD: told}
             batch = replace(batch, pictures=replace(batch.pictures, features=features))
         return super().states(batch, with_text)
 
     def tags(self, pictures: Pictures) -> Tensor:
-        """Give each image's words as tokens [images, tags], the best one first."""
+        """Give each image's words as tokens [images, tags, tag_tokens], the best one first."""
         images = normalize(pictures.features[self._store].values.float())
         with torch.autocast(images.device.type, enabled=False):  # the cosines lie close together
             fits = images @ self.directions.T - self.usual
         if _TOLD in pictures.features:
             fits = fits + self.settings.hint * pictures.features[_TOLD].values
-        return self.tokens[fits.topk(self.settings.tags).indices]
+        return self._spellings()[fits.topk(self.settings.tags).indices]
 
     def encode(self, pictures: Pictures) -> Encoded:
-        tags = self.decoder.get_input_embeddings()(self.tags(pictures)) + self.ranks
+        tokens = self.tags(pictures)
+        embedded = self.decoder.get_input_embeddings()(tokens) + self.ranks[:, None]
+        is_spelt = tokens != END
+        tags = embedded[is_spelt].split(is_spelt.sum((1, 2)).tolist())  # each [tokens, hidden]
         encoded = super().encode(pictures)
         if not self.settings.image_vectors:  # a line break opens the tags, and the passage
             (line_break,) = self.vocabulary.encode(["\n"])
@@ -104,15 +112,19 @@ class TaggedGpt(GptStoryteller):
             return super().mark_images(pictures, layout)
         return self.ranks.new_zeros(sum(pictures.lengths), self.width())
 
-    def _common_words(self, training: list[Example]) -> dict[int, str]:
-        """Give the uncapitalised words of one token that the most stories have, by their token."""
-        stories = Counter[int]()
+    def _spellings(self) -> Tensor:
+        return self.tokens.view(-1, self.settings.tag_tokens)  # [words, tag_tokens]
+
+    def _common_words(self, training: list[Example]) -> dict[str, list[int]]:
+        """Give the uncapitalised words that the most stories have, each with its tokens."""
+        stories = Counter[str]()
         for story in training:
             written = {word.strip(".,!?:;\"'") for text in story.passages for word in text.split()}
-            words = sorted(word for word in written if word.isalpha() and word == word.lower())
-            stories.update(ids[0] for ids in self.vocabulary.encode(words) if len(ids) == 1)
-        commonest = stories.most_common(self.settings.tag_words)
-        return {token: self.vocabulary.decode([token]) for token, _ in commonest}
+            stories.update(sorted(w for w in written if w.isalpha() and w == w.lower()))
+        words = [word for word, _ in stories.most_common()]
+        spelt = zip(words, self.vocabulary.encode(words), strict=True)
+        short = [(word, ids) for word, ids in spelt if len(ids) <= self.settings.tag_tokens]
+        return dict(short[: self.settings.tag_words])
 
 
 def _word_vectors(name: str, store: str, words: list[str]) -> Tensor:
