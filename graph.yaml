@@ -49,9 +49,10 @@ preset:
     sample: {train_films: 40, val_films: 10, sequences_per_film: 12, cast: 4, chance_to_stay: 0.4, newcomer_leaves: 0.0}
     features:
       obj: {model: vstory.vision.thumbnail:Thumbnail}
+      regions: {model: vstory.vision.thumbnail:Thumbnail}
     detect: {shortest_edge: 240, longest_edge: 640, top_k: 4, min_score: 0.9}
     faces: {backend: given}
-    track: {faces: false}
+    track: {faces: false, threshold: 0.8}
     encoder: {model: facebook/dinov2-small, size: 112, batch_size: 16}
     cnn: {model: timm/resnet18.a1_in1k}
     bert: {model: distilbert/distilbert-base-uncased}
@@ -61,7 +62,7 @@ preset:
       vocabulary: corpus
       encoder_dropout: 0.1
       decoder_dropout: 0.0
-      train: {epochs: 1.0, batch_size: 2, learning_rate: 0.0003, warmup_steps: 0.15, validate_every: 0.5}
+      train: {epochs: 1.0, batch_size: 2, learning_rate: 0.0008, warmup_steps: 0.15, validate_every: 0.5}
     lstm:
       hidden: 192
       attention: 64

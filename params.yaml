@@ -24,6 +24,8 @@ runs:
 features:
   obj:
     model: vstory.vision.thumbnail:Thumbnail
+  regions:
+    model: vstory.vision.thumbnail:Thumbnail
 
 runtime:
   device: auto                # auto, cpu or cuda
@@ -54,6 +56,7 @@ faces:
 
 track:
   faces: false
+  threshold: 0.8
 
 encoder:
   model: facebook/dinov2-small
@@ -73,7 +76,7 @@ gpt:
   train:
     epochs: 1.0
     batch_size: 2
-    learning_rate: 0.0003
+    learning_rate: 0.0008
     warmup_steps: 0.15
     validate_every: 0.5
   vocabulary: corpus

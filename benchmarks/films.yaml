@@ -26,6 +26,8 @@ runs:
       context: sliding
       context_dropout: 0.0
       train:
+        epochs: 2.0
+        validate_every: 2.0
         batch_size: 1
         learning_rate: 0.0002
   cast:

@@ -1,6 +1,6 @@
 """The default `dvc repro` from nothing, a pipeline that loads no model, and a sweep's overhead.
 
-The first two run in a copy of release 0.1.0, and then in a copy of HEAD. Run `make run` first, so
+The first two run in a new project of release 0.1.0, and then of HEAD. Run `make run` first, so
 that the models are downloaded and METEOR's index is built.
 """
 
@@ -25,7 +25,8 @@ def measure(_: object) -> dict[str, Any]:
 
 
 def measure_in(folder: Path) -> dict[str, Any]:
-    released, head = _copy(_RELEASE, folder / "released"), _copy("HEAD", folder / "head")
+    released = _new_project(_RELEASE, folder / "released")
+    head = _new_project("HEAD", folder / "head")
     before, after = _stages(released, "dvc", "repro"), _stages(head, "dvc", "repro")
     _commit(head)
     sweep = _stages(head, "dvc", "exp", "run", "-S", "vcl.alpha=0.5")
@@ -38,8 +39,8 @@ def measure_in(folder: Path) -> dict[str, Any]:
         },
         "sweep": {"seconds": sweep, "on_top": sum(sweep.values()) / needed - 1},
         "three_prediction_files": {
-            "released_cpu_seconds": _score_files(_copy(_RELEASE, folder / "old"), released),
-            "cpu_seconds": _score_files(_copy("HEAD", folder / "new"), released),
+            "released_cpu_seconds": _score_files(_new_project(_RELEASE, folder / "old"), released),
+            "cpu_seconds": _score_files(_new_project("HEAD", folder / "new"), released),
         },
     }
 
@@ -60,18 +61,19 @@ def _score_files(project: Path, finished: Path) -> float:
     return end.children_user + end.children_system - start.children_user - start.children_system
 
 
-def _copy(revision: str, project: Path) -> Path:
-    project.mkdir()
+def _new_project(revision: str, project: Path) -> Path:
+    """Run `vstory init` with that revision's library, which is kept beside the project."""
+    library = project.with_suffix(".library")
+    library.mkdir()
     archive = subprocess.check_output(["git", "archive", revision], cwd=_CHECKOUT)
-    subprocess.run(["tar", "x", "--exclude=dvc.lock"], input=archive, cwd=project, check=True)
-    subprocess.run(["git", "init", "-q"], cwd=project, check=True)
-    _commit(project)
+    subprocess.run(["tar", "x"], input=archive, cwd=library, check=True)
+    subprocess.run(["vstory", "init", project], env=_using(project), check=True)
     return project
 
 
 def _using(project: Path) -> dict[str, str]:
-    """Give an environment in which the copy's own vstory comes before the installed one."""
-    return os.environ | {"PYTHONPATH": str(project)}
+    """Give an environment in which the project's own vstory comes before the installed one."""
+    return os.environ | {"PYTHONPATH": str(project.with_suffix(".library"))}
 
 
 def _commit(project: Path) -> None:

@@ -27,7 +27,8 @@ named:
     freeze_embeddings: true
     context: sliding
     context_dropout: 0.0
-    train: {batch_size: 1, learning_rate: 0.0002}
+    # Only the end is validated: the cross-entropy of stories as written doesn't show how well it copies.
+    train: {epochs: 2.0, validate_every: 2.0, batch_size: 1, learning_rate: 0.0002}
 
 enc_dec: &lstm
   {storyteller: "vstory.models.lstm.flat:EncDec", family: lstm, objective: xent, stores: [grid]}

@@ -127,9 +127,11 @@ class CachedDecoder:
         self.in_batch.pop(row, None)
 
     def _set_aside(self, rows: list[int]) -> None:
+        """Copy these rows' keys and values from the cache to `pasts`, without the padding."""
         if not self.can_resume or not rows:
             return
         masks = self.mask.tolist()
+        # Each part is [batch, heads, positions, width].
         parts = [part for layer in self.cache.layers for part in (layer.keys, layer.values)]
         for row in rows:
             index = self.in_batch[row]
