@@ -200,7 +200,11 @@ def test_what_the_labels_do_not_suffice_for_is_left_out(params, tmp_path, caplog
 
 def test_a_kept_run_keeps_its_built_in_features_in_another_preset(params, books):
     use_preset(params, "folder", books, ["named"])
-    assert set(use_preset(params, "sample", None).document["features"]) == {"obj", "siglip"}
+    assert set(use_preset(params, "sample", None).document["features"]) == {
+        "obj",
+        "regions",
+        "siglip",
+    }
 
 
 def test_an_edit_of_a_released_file_is_no_other_presets_old_value(params):
@@ -209,3 +213,4 @@ def test_an_edit_of_a_released_file_is_no_other_presets_old_value(params):
     change(params, decode={"no_repeat_ngram": 3})
     after = use_preset(params, "sample", None).document
     assert (after["decode"]["no_repeat_ngram"], after["vcl"]["alpha"]) == (3, 0.1)
+    assert after["track"]["threshold"] == 0.8

@@ -54,6 +54,7 @@ released:
     gpt.train.warmup_steps: [10, 20]
     gpt.train.validate_every: [0.34]
     lstm.train.epochs: [1.5]
+    track.threshold: [null]
     analyses.probe: [false]
     <<: &released_vcl {vcl.alpha: [1], vcl.states: [alone], vcl.centre: [false]}
   sample-all: *released_sample
