@@ -61,17 +61,22 @@ def test_the_sampled_softmax_keeps_every_name_as_a_target(named):
     assert len(pairs) == len({token for token, _ in pairs}) == len({cls for _, cls in pairs})
 
 
+def copy_the_lists(self, pictures, settings):
+    (given,) = pictures.casts
+    return [" met ".join(given.names[s] for s in image) + " there." for image in given.boxes]
+
+
 def test_the_written_names_become_their_slots_placeholders(named, monkeypatch):
     model, features = named
     known = model.assets["names"]["female"][0]
     cast = Cast((None, "Xanthippe", known), ({0: None}, {1: None, 2: None}, {}))
 
-    def copy_the_lists(self, pictures, settings):
+    def check_and_copy(self, pictures, settings):
         (given,) = pictures.casts
         assert (len(set(given.names)), given.names[2]) == (3, known)
-        return [" met ".join(given.names[s] for s in image) + " there." for image in given.boxes]
+        return copy_the_lists(self, pictures, settings)
 
-    monkeypatch.setattr(GptStoryteller, "write", copy_the_lists)
+    monkeypatch.setattr(GptStoryteller, "write", check_and_copy)
     pictures = replace(features.pictures([STORIES[0].images]), casts=(cast,))
     story = model.eval().write(pictures, DecodeSettings())
     assert [re.findall(r"male(\d)\]", passage) for passage in story] == [["0"], ["1", "2"], []]
@@ -101,11 +106,6 @@ def test_guidance_brings_in_the_name_of_the_one_shown(named):
 
 def test_with_no_cast_given_it_lists_those_of_the_store(named, monkeypatch):
     model, features = named
-
-    def copy_the_lists(self, pictures, settings):
-        (given,) = pictures.casts
-        return [" met ".join(given.names[s] for s in image) + " there." for image in given.boxes]
-
     monkeypatch.setattr(GptStoryteller, "write", copy_the_lists)
     story = model.eval().write(features.pictures([STORIES[0].images]), DecodeSettings())
     assert [re.findall(r"male(\d)\]", passage) for passage in story] == [["0"], ["0", "1"], ["0"]]

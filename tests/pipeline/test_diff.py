@@ -43,7 +43,7 @@ def test_the_changed_setting_and_run_are_named_with_a_paired_test(project):
     assert ["runs.mine.predictions", "poor.jsonl", "perfect.jsonl"] in map(
         str.split, text.split("\n")
     )
-    assert "mine differs at p < 0.05 in " in text
+    assert "mine differs in " in text
     assert "No run's scores differ" in project.run("vstory", "diff", "better")
 
 

@@ -13,7 +13,7 @@ from contextlib import suppress
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from vstory.core.components import find_modules_here
 from vstory.core.errors import InputError
@@ -23,6 +23,16 @@ _SMALL_FILE = 1 << 20
 _OWN_SOURCE = hash_file(Path(__file__))
 # These export their public names on first use, so no import says where those come from.
 _LAZY = {"vstory", "vstory.metrics"}
+
+
+class _Summary(NamedTuple):
+    """What a module's source holds."""
+
+    code: str  # its hash, without comments and docstrings
+    imported: list[str]  # modules
+    used: list[str]  # the names that it takes from any module
+    files: list[str]  # its `DEPENDS_ON`
+    homes: dict[str, str]  # in a lazy package, the module of each public name
 
 
 def code_fingerprint(*modules: str) -> str:
@@ -85,8 +95,8 @@ def _is_filler(line: object) -> bool:
 
 
 @cache
-def _summary(name: str, file: Path, source: bytes) -> dict[str, Any]:
-    """Say what a module's source holds. That is remembered, since parsing all takes seconds."""
+def _summary(name: str, file: Path, source: bytes) -> _Summary:
+    """Summarise a module's source. That is remembered, since parsing all takes seconds."""
 
     def summarise() -> str:
         tree, nodes = _parse(file, source), list[ast.AST]()
@@ -94,17 +104,16 @@ def _summary(name: str, file: Path, source: bytes) -> dict[str, Any]:
         imported, used = _names(name, file, nodes)
         files = list(_constant(file, tree, "DEPENDS_ON") or ())
         homes = _constant(file, tree, "_HOMES") if name in _LAZY else {}
-        return json.dumps(
-            {"code": code, "imported": imported, "used": used, "files": files, "homes": homes}
-        )
+        return json.dumps(_Summary(code, imported, used, files, homes))
 
-    return json.loads(remembered(f"{name} {file.name} {source!r} {_OWN_SOURCE}", summarise))
+    key = f"{name} {file.name} {source!r} {_OWN_SOURCE}"
+    return _Summary(*json.loads(remembered(key, summarise)))
 
 
 def _read_module(name: str, file: Path, source: bytes) -> tuple[str, list[str]]:
     summary = _summary(name, file, source)
-    hashes = [summary["code"]]
-    for pattern in summary["files"]:
+    hashes = [summary.code]
+    for pattern in summary.files:
         path = file.parent / Path(pattern).expanduser()
         if not (matches := sorted(path.parent.glob(path.name))):
             raise InputError(
@@ -112,7 +121,7 @@ def _read_module(name: str, file: Path, source: bytes) -> tuple[str, list[str]]:
                 "Give paths from the module's own folder.",
             )
         hashes += map(hash_path, matches)
-    return hash_text(" ".join(hashes))[:16], list(_imports(summary["imported"], summary["used"]))
+    return hash_text(" ".join(hashes))[:16], list(_imports(summary))
 
 
 def _constant(file: Path, tree: ast.Module, name: str) -> Any:
@@ -146,12 +155,14 @@ def _names(module: str, file: Path, nodes: list[ast.AST]) -> tuple[list[str], li
     return sorted(imported), sorted(used)
 
 
-def _imports(imported: list[str], used: list[str]) -> Iterator[str]:
-    yield from imported
-    for name in _LAZY.intersection(imported):
+def _imports(summary: _Summary) -> Iterator[str]:
+    """List a module's imports, and the homes of the names that it takes from lazy packages."""
+    yield from summary.imported
+    used = summary.used
+    for name in _LAZY.intersection(summary.imported):
         init = _source_file(name, {"vstory"})
         assert init
-        homes = _summary(name, init, init.read_bytes())["homes"]
+        homes = _summary(name, init, init.read_bytes()).homes
         yield from (home for public, home in homes.items() if public in used or "*" in used)
 
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from vstory.data.records import SYNTHETIC, Corpus, Image, Sequence
-from vstory.metrics.characters import character_match, shown_matrix
+from vstory.metrics.characters import shown_matrix
 from vstory.text.mentions import Span, find_mentions
 from vstory.text.slots import best_assignment, everyone, namesakes, presence
 from vstory.text.words import token_spans
@@ -145,7 +145,8 @@ def mark_story(
             if by_cm.get(person) not in characters and (person in by_cm or characters[0] in visible)
         ]
         # CM pairs a character with a stranger even where nobody at all would fit better.
-        if _count_marks(shown, rows, numbers) < _count_lost_points(shown, rows):
+        lost_points = _count_marks(shown, rows, {person: [n] for person, n in by_cm.items()})
+        if _count_marks(shown, rows, numbers) < lost_points:
             costly = {
                 person: character
                 for person, character in by_cm.items()
@@ -163,10 +164,6 @@ def _count_marks(shown: np.ndarray, rows: list[set[str]], numbers: dict[str, lis
     mentioned = [{n for person in row for n in numbers.get(person, ())} for row in rows]
     marked = np.array([[n in row for n in range(shown.shape[1])] for row in mentioned])
     return int(np.count_nonzero(marked != (shown > 0)))
-
-
-def _count_lost_points(shown: np.ndarray, rows: list[set[str]]) -> int:
-    return round((1 - character_match(shown, presence(rows))) * shown.size)
 
 
 def _first_words(passages: list[list[Piece]], numbers: list[int]) -> str:

@@ -29,6 +29,7 @@ from vstory.models.settings import CAST_STORES, DecodeSettings, Recipe
 from vstory.text import lexicon
 from vstory.text.names import PERSON
 from vstory.text.retelling import retell
+from vstory.text.slots import slot_presence
 from vstory.text.style import anonymise, for_a_reader, merge_repeats, unused_name, with_names
 from vstory.text.words import normalise
 
@@ -189,7 +190,7 @@ def _unnamed_casts(pictures: Pictures) -> list[Cast]:
     """Make each sequence's cast from the store `cast`, which has slots but no names."""
     casts = []
     for shown in cut(pictures.features["cast"].slots_by_image(), pictures.lengths):
-        slots = max((slot + 1 for image in shown for slot in image), default=0)
+        _, slots = slot_presence(shown).shape
         casts.append(Cast((None,) * slots, tuple(dict.fromkeys(sorted(image)) for image in shown)))
     return casts
 

@@ -96,10 +96,13 @@ class TaggedGpt(GptStoryteller):
         return self._spellings()[fits.topk(self.settings.tags).indices]
 
     def encode(self, pictures: Pictures) -> Encoded:
-        tokens = self.tags(pictures)
-        embedded = self.decoder.get_input_embeddings()(tokens) + self.ranks[:, None]
-        is_spelt = tokens != END
-        tags = embedded[is_spelt].split(is_spelt.sum((1, 2)).tolist())  # each [tokens, hidden]
+        """Put each image's tags before its passage. A vector for each rank is added to them."""
+        padded = self.tags(pictures).cpu()  # the host waits for a GPU only here
+        is_spelt = padded != END
+        _, ranks, _ = is_spelt.nonzero(as_tuple=True)
+        embedded = self.embed_tokens(padded[is_spelt].tolist())
+        embedded = embedded + self.ranks[indices(ranks.tolist(), embedded.device)]
+        tags = embedded.split(is_spelt.sum((1, 2)).tolist())  # each [tokens, hidden]
         encoded = super().encode(pictures)
         if not self.settings.image_vectors:  # a line break opens the tags, and the passage
             (line_break,) = self.vocabulary.encode(["\n"])
