@@ -62,7 +62,7 @@ def test_the_tutorial_sweeps_a_loss_of_ones_own(lab):
     assert set(re.findall("Running stage '(.*)'", output)) == {"fingerprint", *own, "report"}
     assert "linking.cm_strict" in output
     swept = lab.experiments()
-    assert sorted(float(row["runs.linking.settings.weight"]) for row in swept) == [0.1, 1]
+    assert sorted(float(row["runs.linking.settings.weight"]) for row in swept) == [0.03, 1]
     assert len({row["linking.xent"] for row in swept}) == 2
     assert "cast" not in lab.json("data/plans/linking.json")["stores"]
 

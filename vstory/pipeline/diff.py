@@ -1,6 +1,5 @@
 """`vstory diff`: what differs between two revisions of a project, and whether it mattered."""
 
-import textwrap
 from dataclasses import dataclass
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -121,8 +120,8 @@ def describe(a: Revision, b: Revision, names: tuple[str, str]) -> str:
             if not clear:
                 verdict = f"{run}: none of these differences is significant (p < {LEVEL})."
             if clear and len(a.scores[run]) == len(b.scores[run]) == 1 and run not in b.untrained:
-                verdict += " With one seed, that may be luck: set `seeds: [0, 1, 2]`."
-            parts.append(textwrap.fill(verdict, 100))
+                verdict += "\nWith one seed, that may be luck: set `seeds: [0, 1, 2]`."
+            parts.append(verdict)
     if not runs:
         parts.append("No run's scores differ. After a change of settings, run `dvc repro` first.")
     return "\n\n".join(parts)
