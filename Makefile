@@ -10,8 +10,7 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 run: install
 	$(if $(PRESET),$(VENV)/bin/vstory use $(PRESET))
 	$(VENV)/bin/dvc repro
-	@echo
-	@cat results/table.txt
+	@echo "The scores are in results/table.txt, and the stories in results/report.html."
 
 test: install
 	$(VENV)/bin/python -m pytest -n 2 --dist loadfile --no-loadscope-reorder $(ARGS)

@@ -33,11 +33,11 @@ def lab(tmp_path_factory):
     home = tmp_path_factory.mktemp("home")
     for split, names in BOOKS.items():
         write_folders(home / "books" / split, names)
-    project = Project(home / "lab")
+    project = Project(home / "tutorial")
     project.environment |= {"HOME": str(home), "VSTORY_CACHE": str(cache_folder())}
     start, _ = blocks("tutorial.md", "Train the baselines", "sh")[0].splitlines()
     project.root.mkdir()
-    project.run("sh", "-c", f"cd && {start}")
+    project.run("sh", "-c", start)
     return project
 
 
@@ -54,7 +54,7 @@ def test_the_tutorial_sweeps_a_loss_of_ones_own(lab):
     lab.set({"sample.sequences_per_film": 4, "analyses.probe": False, "runs": {}})
     lab.set({"detect.backend": "given", "track.keep_labels": True})
     (lab.root / "linking.py").write_text(blocks("tutorial.md", "Add a loss", "python")[0])
-    add(lab, *blocks("tutorial.md", "Add a loss", "yaml"))
+    add(lab, {"runs": blocks("tutorial.md", "Add a loss", "yaml")[0]})
     lab.use()
     assert "linking" in lab.run("dvc", "repro").rpartition("stages.report")[2]
     output = lab.run("sh", "-ec", blocks("tutorial.md", "Sweep its weight", "sh")[0])

@@ -1,5 +1,6 @@
 """The report in a browser, on real VWP frames and stories."""
 
+import csv
 import json
 import re
 from contextlib import chdir
@@ -198,21 +199,45 @@ def test_they_is_the_two_people_named_before_and_else_is_no_error(browser, vwp):
         assert marks(passage(page, 2, "gpt4o"))["they"] == "mention unplaced"
 
 
-def test_every_lost_point_of_cm_has_a_mark(browser, vwp):
-    """A point is one character in one frame. `cm_named` loses all that `cm` does."""
+def marks_and_lost_points(browser, path, corpus, per_story, metric):
+    """For each labelled story of the page's first run. A point is one character in one frame."""
     count_marks = """cards => cards.map(card => [...card.querySelectorAll(".passage:nth-child(2)")]
         .flatMap(text => [...new Set([...text.querySelectorAll(".absent, .missing, .included")]
             .flatMap(mark => mark.title.replace(/^Matched with |: .*/g, "").split(" and ")
                 .map(name => name || mark)))]).length)"""
-    with opened(browser, vwp.path) as page:
+    with opened(browser, path) as page:
         counts = on_all_pages(page, lambda _: page.eval_on_selector_all("article", count_marks))
-    all_lost = 0
-    for sequence, marked in zip(vwp.corpus.sequences_in("test"), counts, strict=True):
+    marked, lost = {}, {}
+    for sequence, count in zip(corpus.sequences_in("test"), counts, strict=True):
         if (shown := shown_matrix(sequence)) is not None:
-            score = vwp.per_story["gpt4o"][sequence.id]["cm_named"]
-            all_lost += (lost := round((1 - score / 100) * shown.size))
-            assert marked >= lost, sequence.id
-    assert all_lost
+            marked[sequence.id] = count
+            lost[sequence.id] = round((1 - per_story[sequence.id][metric] / 100) * shown.size)
+    assert any(lost.values())
+    return marked, lost
+
+
+def test_every_lost_point_of_cm_has_a_mark(browser, vwp):
+    """`cm_named` loses all that `cm` does. A listed person who is never shown is marked too."""
+    scores = vwp.per_story["gpt4o"]
+    marked, lost = marks_and_lost_points(browser, vwp.path, vwp.corpus, scores, "cm_named")
+    assert [key for key in lost if marked[key] < lost[key]] == []
+
+
+def test_a_story_with_placeholders_has_one_mark_per_lost_point(browser, vwp, real_data, tmp_path):
+    with (real_data / "vwp/vwp.csv").open(encoding="utf-8") as file:
+        anonymised = {row["story_id"]: row["anonymised_story"] for row in csv.DictReader(file)}
+    stories = {
+        sequence.id: anonymised[sequence.id].split("  ")[: len(sequence.images)]
+        for sequence in vwp.corpus.sequences_in("test")
+    }
+    assert any("[male0]" in passages[0] for passages in stories.values())
+    with chdir(tmp_path):
+        runs = {"own": stories}
+        path, _ = write_report(real_data / "vwp", vwp.corpus, runs, training=lambda run: None)
+        scores = scoring.score_run("own", paths.stories("own", 0), vwp.corpus, ScoreSettings())
+    marked, lost = marks_and_lost_points(browser, path, vwp.corpus, scores.per_story("own"), "cm")
+    del marked["3891"], lost["3891"]  # VWP left a name in it, so it is marked by name
+    assert marked == lost
 
 
 def test_a_point_that_cm_loses_to_a_stranger_is_explained(browser, vwp, real_data, tmp_path):
@@ -257,6 +282,9 @@ def test_ranking_accuracy_is_drawn_against_chance_and_says_which_way_is_better(b
 def test_on_a_phone_wide_tables_say_so_and_back_only_closes_an_enlarged_frame(browser, vwp):
     with opened(browser, vwp.path, PHONE) as page:
         assert page.is_visible("#scores .scroll-hint")
+        too_wide = "all => all.filter(sheet => sheet.scrollWidth > sheet.clientWidth).length"
+        hints = page.locator(".scroll-hint:visible").count()
+        assert hints == page.eval_on_selector_all(".sheet", too_wide)
         page.select_option("#sort", "worst")
         page.locator(".zoom").nth(2).click()
         scrolled = page.evaluate("scrollY")
