@@ -150,6 +150,6 @@ if __name__ == "__main__":
     with command_line():
         part, *systems = sys.argv[1:] or ["test"]
         systems = systems or (
-            ["tell", "one_prompt"] if part == "test" else [*VARIANTS, "one_prompt"]
+            ["tell", "described", "one_prompt"] if part == "test" else [*VARIANTS, "one_prompt"]
         )
         print(json.dumps({name: measure(name, part, systems) for name in SIZES[part]}, indent=2))
