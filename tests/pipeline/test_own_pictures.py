@@ -112,6 +112,11 @@ def trained(real_data, tmp_path_factory):
     return project, root / "photos"
 
 
+def names_in_stories(project, run):
+    stories = project.lines(f"results/stories/{run}-0.jsonl")
+    return {name for story in stories for name in story.get("names", {}).values()}
+
+
 def test_folders_become_tracks_stories_and_scores(trained):
     project, _ = trained
     project.assert_stages_declare_what_they_read()
@@ -127,8 +132,7 @@ def test_folders_become_tracks_stories_and_scores(trained):
     for run in ("cast", "named", "vlm"):
         stories = project.lines(f"results/stories/{run}-0.jsonl")
         assert [len(story["passages"]) for story in stories] == [3, 3]
-        names = {name for story in stories for name in story.get("names", {}).values()}
-        assert set() < names <= {"Ann", "Tom"}
+    assert names_in_stories(project, "vlm") == {"Ann", "Tom"}
     assert "val_xent" in project.run("dvc", "plots", "show", "--json")
 
 
@@ -143,14 +147,17 @@ def test_a_copied_bundle_tells_the_pipelines_story_with_names(trained, tmp_path,
     assert library.tell(photos / story["id"], bundle).passages == expected
 
 
-def test_guidance_retrains_nothing_and_drops_the_tracked_cm(trained):
+def test_guidance_retrains_nothing_names_those_shown_and_drops_the_tracked_cm(trained):
+    """Unguided, whom such tiny models mention depends on the processor that trained them."""
     project, _ = trained
     runs = project.params()["runs"]
-    project.set(
-        {"decode.cast_bias": 3.0, "runs": {"seq2seq": runs["seq2seq"], "cast": runs["cast"]}}
-    )
+    del runs["vlm"], runs["vlm_lora"]
+    project.set({"decode.cast_bias": 30.0, "runs": runs})
     project.use()
     assert not {"train", "plan@seq2seq"} & project.changed_fingerprints()
     project.run_stages("--single-item", "generate@seq2seq-0", "score@seq2seq-0")
     scores = project.json("data/scores/seq2seq-0.json")
     assert "cm_tracked" not in scores["statistics"]["seq2seq"]
+    project.run_stages("--single-item", "generate@cast-0", "generate@named-0")
+    for run in ("cast", "named"):
+        assert set() < names_in_stories(project, run) <= {"Ann", "Tom"}
