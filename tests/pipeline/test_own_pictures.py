@@ -147,6 +147,13 @@ def test_a_copied_bundle_tells_the_pipelines_story_with_names(trained, tmp_path,
     assert library.tell(photos / story["id"], bundle).passages == expected
 
 
+def test_whoever_may_read_one_file_of_a_bundle_may_read_them_all(trained):
+    project, _ = trained
+    files = list((project.root / "data/models/vlm_lora-0").iterdir())
+    assert "adapter_model.safetensors" in {file.name for file in files}
+    assert len({file.stat().st_mode for file in files}) == 1
+
+
 def test_guidance_retrains_nothing_names_those_shown_and_drops_the_tracked_cm(trained):
     """Unguided, whom such tiny models mention depends on the processor that trained them."""
     project, _ = trained

@@ -95,8 +95,9 @@ def save_bundle(
         write_json(folder / ASSETS, model.assets)
         write_text(folder / "README.md", _MODEL_CARD.format(seed=seed, **dict(model.recipe.run)))
         save_tensors(folder / WEIGHTS, untied, metadata)
-        shutil.copymode(folder / MANIFEST, folder / WEIGHTS)  # safetensors lets only its owner read
         model.save_extras(folder)
+        for file in folder.glob("*.safetensors"):  # safetensors lets only their owner read them
+            shutil.copymode(folder / MANIFEST, file)
 
 
 def save_tensors(path: Path, tensors: dict[str, Tensor], metadata: dict[str, str]) -> None:
