@@ -1,6 +1,7 @@
 """`vstory diff` between commits, experiments and the workspace, on runs of predictions."""
 
 import json
+import re
 
 import pytest
 
@@ -43,7 +44,7 @@ def test_the_changed_setting_and_run_are_named_with_a_paired_test(project):
     assert ["runs.mine.predictions", "poor.jsonl", "perfect.jsonl"] in map(
         str.split, text.split("\n")
     )
-    assert "mine differs in " in text
+    assert re.search(r"mine differs in \w.* \(p < 0\.05\)\.", text)
     assert "No run's scores differ" in project.run("vstory", "diff", "better")
 
 

@@ -1,6 +1,5 @@
 """The report in a browser, on real VWP frames and stories."""
 
-import csv
 import json
 import re
 from contextlib import chdir
@@ -12,6 +11,7 @@ import pytest
 
 from tests.browser import LAPTOP, PHONE, fits_its_width, opened
 from tests.report.project import falling, real_vwp, write_report
+from tests.study.studies import real_stories
 from vstory.core import paths
 from vstory.core.settings import ScoreSettings
 from vstory.data.records import Corpus
@@ -224,10 +224,9 @@ def test_every_lost_point_of_cm_has_a_mark(browser, vwp):
 
 
 def test_a_story_with_placeholders_has_one_mark_per_lost_point(browser, vwp, real_data, tmp_path):
-    with (real_data / "vwp/vwp.csv").open(encoding="utf-8") as file:
-        anonymised = {row["story_id"]: row["anonymised_story"] for row in csv.DictReader(file)}
+    anonymised = real_stories(real_data / "vwp")["anonymised"]
     stories = {
-        sequence.id: anonymised[sequence.id].split("  ")[: len(sequence.images)]
+        sequence.id: anonymised[sequence.id][: len(sequence.images)]
         for sequence in vwp.corpus.sequences_in("test")
     }
     assert any("[male0]" in passages[0] for passages in stories.values())

@@ -116,11 +116,12 @@ def describe(a: Revision, b: Revision, names: tuple[str, str]) -> str:
         parts.append(tabulate(rows, [run, *names, "p"], floatfmt=".3f", missingval="-"))
         if tested := {metric: cell["p"] for metric, cell in shown.items() if cell["p"] is not None}:
             clear = ", ".join(metric for metric, p in tested.items() if p < LEVEL)
-            verdict = f"{run} differs in {clear} (p < {LEVEL})."
-            if not clear:
+            if clear:
+                verdict = f"{run} differs in {clear} (p < {LEVEL})."
+                if len(a.scores[run]) == len(b.scores[run]) == 1 and run not in b.untrained:
+                    verdict += "\nWith one seed, that may be luck: set `seeds: [0, 1, 2]`."
+            else:
                 verdict = f"{run}: none of these differences is significant (p < {LEVEL})."
-            if clear and len(a.scores[run]) == len(b.scores[run]) == 1 and run not in b.untrained:
-                verdict += "\nWith one seed, that may be luck: set `seeds: [0, 1, 2]`."
             parts.append(verdict)
     if not runs:
         parts.append("No run's scores differ. After a change of settings, run `dvc repro` first.")
